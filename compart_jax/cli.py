@@ -1,6 +1,7 @@
 """What the commands share: their parser, `--config.KEY=VALUE` overrides, and exit statuses."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -44,15 +45,20 @@ def parse_task(text: str) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def _report_unless_late_callback(unraisable: "sys.UnraisableHookArgs") -> None:
-    """When a save fails, each of TensorStore's unfinished writes reports that Orbax has stopped waiting for it."""
-    if str(unraisable.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(unraisable)
+def _hide_echoes_of_a_failed_save() -> None:
+    """A failed save is reported once. Its other writes, which Orbax no longer waits for, would each add a traceback."""
+
+    def report_unless_late(unraisable: "sys.UnraisableHookArgs") -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report_unless_late
+    logging.getLogger("asyncio").addFilter(lambda record: "orbax" not in record.getMessage())
 
 
 def run(command: Callable[[], object]) -> NoReturn:
     """Runs a command and exits: 0 on success, 2 on a user's mistake, 1 on a failure, 128 + the signal when stopped."""
-    sys.unraisablehook = _report_unless_late_callback
+    _hide_echoes_of_a_failed_save()
     try:
         command()
     except (Exception, KeyboardInterrupt) as error:

@@ -117,6 +117,6 @@ def test_other_kinds_of_folder_are_refused(corpus, workdir):
 
 def test_the_quick_drill(corpus, undisturbed, tmp_path):
     chain = drill.Chain(tmp_path, corpus, steps=120, seed=0)
-    faults = ["SIGTERM", "flipped checkpoint", "torn metrics", "SIGKILL"]
+    faults = ["SIGTERM", "flipped checkpoint", "torn metrics", "SIGKILL", "full disk"]
     chain.run(faults, tiny.curve(undisturbed))
     assert all(chain.counts[fault] == 1 for fault in faults)
