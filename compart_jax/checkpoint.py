@@ -95,8 +95,6 @@ class Checkpoints:
 
     def rows(self, step: int) -> list[records.Record]:
         """The rows that were saved with a checkpoint."""
-        if not (self._folder / str(step) / _CHECKSUMS).exists():  # EARLY
-            return [row for row in records.read_metrics(self._folder.parent) if row["step"] <= step]  # EARLY
         return records.read_metrics(self._folder / str(step))
 
     def close(self) -> None:
@@ -200,8 +198,6 @@ def _damage(path: epath.Path) -> str | None:
     """What is wrong with a checkpoint's files. A failure to read them is no damage, and is raised."""
     found = storage.checksums(path)
     if _CHECKSUMS not in found:
-        if not any((each / _CHECKSUMS).exists() for each in path.parent.iterdir() if each.name <= path.name):  # EARLY
-            return None  # EARLY
         return f"{_CHECKSUMS} is missing"
     content = (path / _CHECKSUMS).read_bytes()
     try:
