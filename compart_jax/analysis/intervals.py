@@ -19,6 +19,9 @@ class Estimate(NamedTuple):
     seeds: int = 0
     note: str = ""
 
+    def noting(self, note: str) -> "Estimate":
+        return self._replace(note="; ".join(filter(None, [self.note, note])))
+
 
 def undefined(why: str) -> Estimate:
     return Estimate(note=why)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compart_jax.analysis import crossings, intervals, relations
+from compart_jax.analysis import caveats, crossings, intervals, relations
 from compart_jax.analysis.intervals import Estimate, undefined
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
@@ -20,6 +20,7 @@ from compart_jax.sweeping import ledger
 
 _NO_BASELINE = "no baseline was trained in the same way"
 NO_PAIR = "no seed has finished on both sides"
+_CAVEATS = {"loss": caveats.of_loss, "cosine": caveats.of_cosine}
 
 
 def final(results: Results, metric: str = "loss") -> pd.DataFrame:
@@ -77,7 +78,8 @@ def slowdown(
 
 def final_of(condition: Condition, metric: str) -> Estimate:
     if values := list(condition.final(metric).values()):
-        return with_failures(intervals.mean(values), condition)
+        caveat = _CAVEATS[metric](condition) if metric in _CAVEATS else ""
+        return with_failures(intervals.mean(values).noting(caveat), condition)
     return with_failures(undefined("not measured" if condition.finished else "no run has finished"), condition)
 
 
@@ -85,7 +87,8 @@ def cost_of(condition: Condition, base: Condition | None) -> Estimate:
     if base is None:
         return undefined(_NO_BASELINE)
     costs = list(_costs(condition, base).values())
-    return with_failures(intervals.mean(costs) if costs else undefined(NO_PAIR), condition, base)
+    cost = intervals.mean(costs).noting(caveats.of_loss(condition)) if costs else undefined(NO_PAIR)
+    return with_failures(cost, condition, base)
 
 
 def slowdown_of(condition: Condition, base: Condition | None, loss: float) -> Estimate:
@@ -105,14 +108,14 @@ def slowdown_of(condition: Condition, base: Condition | None, loss: float) -> Es
             return undefined(f"{who} does not reach this loss in {short} of {len(seeds)} seeds")
         if np.isnan(steps[-1]).any():
             return undefined(f"{who} is past this loss by its first evaluation")
-    return with_failures(intervals.geometric_mean((steps[0] / steps[1]).tolist()), condition, base)
+    ratio = intervals.geometric_mean((steps[0] / steps[1]).tolist())
+    return with_failures(ratio.noting(caveats.of_loss(condition)), condition, base)
 
 
 def with_failures(estimate: Estimate, *sides: Condition) -> Estimate:
     """The seeds that survive may be the lucky ones, so the note counts those that did not."""
     failed = sum(run.state == ledger.FAILED for side in sides for run in side.runs.values())
-    notes = [estimate.note, f"{failed} failed {'run' if failed == 1 else 'runs'} left out" if failed else ""]
-    return estimate._replace(note="; ".join(filter(None, notes)))
+    return estimate.noting(f"{failed} failed {'run' if failed == 1 else 'runs'} left out" if failed else "")
 
 
 def require_metric(results: Results, metric: str) -> None:

@@ -194,3 +194,23 @@ def test_a_misspelt_name_is_refused(sweep, call, message):
     sweep.add({}, [BASE])
     with pytest.raises(UserError, match=message):
         call(analysis.load(sweep.folder))
+
+
+@pytest.mark.parametrize(
+    ("settings", "on_loss", "on_cosine"),
+    [
+        ({"soft_mapping.share": 0.9}, False, False),
+        ({"soft_mapping.share": 1}, True, True),
+        ({"soft_mapping.share": 1, "soft_mapping.tables": "input"}, False, True),
+        ({"soft_mapping.share": 1, "model.compartment_vectors": True}, True, False),
+        ({"vocab.offset": False}, False, True),
+        ({"vocab.shared_mass": 0.5}, False, False),
+    ],
+)
+def test_values_that_follow_from_the_construction_say_so(sweep, settings, on_loss, on_cosine):
+    settings = {"model.compartment_vectors": False} | settings
+    sweep.add({"model.compartment_vectors": settings["model.compartment_vectors"]}, [BASE])
+    name = sweep.add(C8 | settings, [falling(STEPS, 2)], cosine=[np.ones(len(STEPS))])
+    found = analysis.summary(analysis.load(sweep.folder)).set_index("condition").loc[name]
+    assert ["ln 8 = 2.08" in found[f"{key}_note"] for key in ("loss", "cost", "slowdown")] == [on_loss] * 3
+    assert ("by construction" in found.cosine_note) == on_cosine
