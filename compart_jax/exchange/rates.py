@@ -92,7 +92,7 @@ def _both_methods(doses_FxN: np.ndarray, scores_F: np.ndarray, resamples: int, s
         return dict.fromkeys(METHODS, "there are too few facts for an interval")
     grouped = groups.resample(doses_FxN, scores_F, resamples, seed)
     slopes = linear.slopes(grouped)
-    if not np.percentile(slopes[1:, 0], 2.5) > _FLAT:
+    if not _interval(slopes[1:, 0])[0] > _FLAT:
         return dict.fromkeys(METHODS, "the native slope cannot be told from zero")
     if len(np.unique(doses_FxN[:, 0])) < 3:
         return {LINEAR: linear.rates(slopes), CURVE: "a curve needs three native doses or more"}
@@ -102,4 +102,9 @@ def _both_methods(doses_FxN: np.ndarray, scores_F: np.ndarray, resamples: int, s
 def _rate(draws: np.ndarray | str) -> Rate:
     if isinstance(draws, str):
         return Rate(note=draws)
-    return Rate(*(100 * np.array([draws[0], *np.percentile(draws[1:], (2.5, 97.5))])).tolist())
+    return Rate(*(100 * np.array([draws[0], *_interval(draws[1:])])).tolist())
+
+
+def _interval(resampled: np.ndarray) -> np.ndarray:
+    # Of R draws, NumPy's usual percentiles enclose (R - 1) / (R + 1) of the stated share: 94% for R = 200.
+    return np.percentile(resampled, (2.5, 97.5), method="weibull")
