@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from compart_jax.errors import UserError, suggest
-from compart_jax.exchange import rates
+from compart_jax.exchange import balance, rates
 
 _CHANCE, _GAIN = 0.25, 0.65
 # Each rises from 0 at x = 0, where x is the dose over the knee. The curve estimator assumes the first.
@@ -20,12 +20,6 @@ SHAPES: dict[str, Callable[[Any], Any]] = {
 }
 _RESAMPLES = 200
 _MOST_FACTS = 200_000
-
-
-def balanced_count(least: float, groups: int) -> int:
-    """The fewest fictive facts, from `least` on, that let each dose group have every answer equally often."""
-    each = least / groups
-    return groups * next((size for size in (4, 8, 16) if size >= each), 32 * math.ceil(each / 32))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +66,7 @@ class Simulation:
         for _ in range(2):
             (row,) = (row for row in dataclasses.replace(self, facts=facts).run(runs) if row["method"] == method)
             growth = 4 if row["undefined"] > 0.1 else (row["margin"] / margin) ** 2
-            facts = balanced_count(facts * growth, groups)
+            facts = balance.balanced_count(facts * growth, groups)
             if facts > _MOST_FACTS:
                 raise UserError(f"A margin of {margin:g} points needs over {_MOST_FACTS:,} facts. Ask for a wider one.")
         if row["undefined"] > 0.1:

@@ -10,7 +10,7 @@ import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.exchange.simulation import balanced_count
+from compart_jax.exchange.balance import KINDS_OF_ANSWER, SMALL_GROUPS, balanced_count
 from compart_jax.facts.study import Question, Study, invent_words
 
 OPTIONS = 4
@@ -36,12 +36,13 @@ _STATED = tuple(
 
 def study(count: int, groups_GxN: np.ndarray, seed: int) -> Study:
     if count != (balanced := balanced_count(count, len(groups_GxN))):
+        small = ", ".join(map(str, SMALL_GROUPS))
         raise UserError(
             f"facts.count={count} does not give each of the {len(groups_GxN)} dose groups balanced answers. "
-            f"Use {balanced}: a group takes 4, 8 or 16 facts, or a multiple of {len(_GOODS)}."
+            f"Use {balanced}: a group takes {small} or a multiple of {KINDS_OF_ANSWER} facts."
         )
     # A block of facts has each kind of goods once, one type of place, and one pair of doses.
-    block = min(count // len(groups_GxN), len(_GOODS))
+    block = min(count // len(groups_GxN), KINDS_OF_ANSWER)
     blocks, goods = np.divmod(np.arange(count), block)
     types = draws.integers(seed, "types", blocks, len(_TYPES))
     names = [f"{name} {_TYPES[kind]}" for name, kind in zip(invent_words(seed, "places", count), types, strict=True)]
