@@ -12,7 +12,7 @@ FORMATS = ("biography", "qa")
 # Whether each population is seen in each format, when the formats are split.
 POPULATIONS = {"never seen": (0, 0), "biography only": (1, 0), "Q&A only": (0, 1), "both": (1, 1)}
 
-_LEADS = (("We know", "They say", "It seems"), ("Q:", "Q: So", "Q: And"))
+_ADVERBS = (("also", "really", "indeed"), ("then", "again", "now"))
 # For each attribute, four ways to state it and four to ask for it.
 _PHRASES = (
     (
@@ -43,10 +43,10 @@ _PHRASES = (
 _MAJORS = "art biology chemistry dance economics film geology history law logic maths medicine music nursing physics"
 _MONTHS = "January February March April May June July August September October November December"
 _PLACES = 64
-# Bounds the time and memory that packing takes. At paper scale it leaves each person 100 biographies.
+# Bounds the time and memory that packing split formats takes. At paper scale it leaves each person 100 biographies.
 _MOST_PACKED = 1_500_000
-# Ten pairs of a lead and a phrase are trained on. One of the other two is asked.
-*_STATED, _, _ASKED = ((lead % 3, lead % 4) for lead in range(12))
+# Ten pairs of an adverb and a phrase are trained on. One of the other two is asked.
+*_STATED, _, _ASKED = ((index % 3, index % 4) for index in range(12))
 
 
 def study(people: int, dose: int, formats: str, sentences: int, seed: int) -> Study:
@@ -60,8 +60,9 @@ def study(people: int, dose: int, formats: str, sentences: int, seed: int) -> St
     orders = list(itertools.permutations(range(sentences)))
 
     def prompt(person: int, attribute: int, language: int, wording: tuple[int, int]) -> str:
-        text = f"{_LEADS[language][wording[0]]} {_PHRASES[attribute][language][wording[1]].format(names[person])}"
-        return f"{text}? A:" if language else text
+        # The adverb follows the name, so that a question is new between its name and its answer.
+        name, adverb, phrase = names[person], _ADVERBS[language][wording[0]], _PHRASES[attribute][language][wording[1]]
+        return f"Q: {phrase.format(name)} {adverb}? A:" if language else phrase.format(f"{name} {adverb}")
 
     def statement(fact: int, language: int, exposure: int) -> str:
         person, part = divmod(fact, parts)
@@ -87,7 +88,8 @@ def study(people: int, dose: int, formats: str, sentences: int, seed: int) -> St
         seen = seen.any(axis=1, keepdims=True) * np.array([formats in (name, "both") for name in FORMATS])
     facts = [f"{name}, part {part + 1}" if parts > 1 else name for name in names for part in range(parts)]
     doses = np.repeat(dose * seen.astype(np.int64), parts, axis=0)
-    return Study(facts, doses, statement, questions, most_packed=_MOST_PACKED)
+    # In proportion, so that a person has as many different documents in every condition.
+    return Study(facts, doses, statement, questions, most_packed=_MOST_PACKED * int(seen.sum()) / people)
 
 
 def _names(people: int, seed: int) -> list[str]:

@@ -9,7 +9,7 @@ import pytest
 
 from compart_jax import plugins
 from compart_jax.errors import UserError
-from compart_jax.facts import biographies, fictive
+from compart_jax.facts import biographies, fictive, packing
 from compart_jax.facts.study import dose_groups
 from compart_jax.hooks import MARKER
 from tests import support
@@ -94,6 +94,25 @@ def test_no_wording_of_a_question_is_ever_stated():
         assert len({sentence for text in told for sentence in re.findall(r"[^. ][^.]*", text)}) == 6 * 10
         for question in (q for q in people.questions if (q.fact, q.language) == (0, language)):
             assert all(question.prompt not in text and question.completions[0] in text for text in told)
+
+    # Nor is the rest of a prompt, from the name on, ever said of that attribute.
+    people = biographies.study(4, 1, "both", 1, seed=0)
+    for question in (q for q in people.questions if q.fact < 6):
+        after_name = question.prompt.partition(people.names[0].partition(",")[0])[2]
+        told = {people.statement(question.fact, question.language, exposure) for exposure in range(300)}
+        # A question that ends with the name has only the adverb after it.
+        assert len(after_name.split()) == 2 or not any(after_name in text for text in told)
+
+
+def test_a_person_has_as_many_different_documents_in_every_condition(corpus):
+    tokenizer, different = support.build("bio_qa", corpus).data.tokenizer, set()
+    for formats in ("split", "biography", "qa", "both"):
+        with mock.patch.object(biographies, "_MOST_PACKED", 4 * 10):
+            study = biographies.study(4, 60, formats, 6, seed=0)
+        rows = packing.FactRows(study, tokenizer, 0, 512)
+        tokens = np.unique(rows.at(np.arange(rows.count))[0], axis=0)
+        different.add(np.sum(tokens == ord(".")) / 6 / np.count_nonzero(study.doses_FxN))
+    assert different == {10}
 
 
 def test_whatever_a_model_prefers_it_is_at_chance_without_the_names():
