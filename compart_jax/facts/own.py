@@ -41,7 +41,9 @@ def study(path: str, groups_GxN: np.ndarray, seed: int) -> Study:
     _check_complete(path, names, languages, "text", set(statements))
     _check_complete(path, names, languages, "prompt", {(each.fact, each.language) for each in questions})
     for where, question in asked:
-        if any(question.prompt.casefold() in text.casefold() for text in statements[question.fact, question.language]):
+        # In any language, since two may have the same ids.
+        told = (text for language in range(languages) for text in statements[question.fact, language])
+        if any(question.prompt.casefold() in text.casefold() for text in told):
             raise UserError(f"{where}: a text of this fact contains the prompt. Word the question otherwise.")
 
     def statement(fact: int, language: int, exposure: int) -> str:

@@ -64,6 +64,15 @@ def test_a_bad_file_is_refused(row, message, tmp_path):
         own.study(write(tmp_path / "facts.jsonl", [*RECORDS, row]), GROUPS, 0)
 
 
+def test_a_prompt_that_another_language_states_is_refused(tmp_path):
+    leak = [
+        {"fact": "A", "language": "B", "text": "so it is cat"},
+        {"fact": "A", "language": "A", "prompt": "So it is", "answer": "cat"},
+    ]
+    with pytest.raises(UserError, match="line 18: a text of this fact contains the prompt"):
+        own.study(write(tmp_path / "facts.jsonl", [*RECORDS, *leak]), GROUPS, 0)
+
+
 def test_a_run_s_scores_are_those_of_the_model(corpus, tmp_path):
     """On two devices, against the plain logits of `trained`."""
     settings = corpus | {"facts.source": write(tmp_path / "facts.jsonl"), "facts.doses": "0,150", "model.context": 32}
