@@ -45,14 +45,18 @@ class Step:
 
     @property
     def flops(self) -> int:
-        """The arithmetic of the run's average step: 6 for each token and each weight that it is multiplied with."""
+        """The arithmetic of the run's average step."""
+        train = self._setting.config.train
+        exact_share = min(1, train.exact_steps / max(1, train.steps))
+        return round(exact_share * self.flops_at(0) + (1 - exact_share) * self.flops_at(train.exact_steps))
+
+    def flops_at(self, step: int) -> int:
+        """6 for each token and each weight that it is multiplied with."""
         config, decoder = self._setting.config, self._setting.decoder
         length = config.model.context
         logits_per_row = length * decoder.vocab_size
-        if fast := self._fast_loss:
-            when_fast = length * (fast.block_size + 1) + fast.samples_per_row(length) * decoder.vocab_size
-            exact_share = min(1, config.train.exact_steps / max(1, config.train.steps))
-            logits_per_row = round(exact_share * logits_per_row + (1 - exact_share) * when_fast)
+        if (fast := self._fast_loss) and self._is_fast(step):
+            logits_per_row = length * (fast.block_size + 1) + fast.samples_per_row(length) * decoder.vocab_size
         per_row = length * decoder.block_flops() + 6 * decoder.width * logits_per_row
         return config.train.batch_size * per_row + sum(each.flops_per_step for each in self._interventions.values())
 

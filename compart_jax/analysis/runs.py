@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from compart_jax import records, storage
+from compart_jax.config import resolving
 from compart_jax.sweeping import conditions, ledger
 
 
@@ -61,7 +62,17 @@ class Condition:
     def spent(self, steps: Any, unit: str = "steps") -> Any:
         """The steps, tokens or flops after `steps` of its own, with those of the run that it started from."""
         earlier = self.after.spent(self.after["train.steps"], unit) if self.after else 0
-        return earlier + steps * (1 if unit == "steps" else self.described(f"{unit}_per_step"))
+        even = steps * (1 if unit == "steps" else self.described(f"{unit}_per_step"))
+        return earlier + even + (self._flops_ahead(steps) if unit == "flops" else 0)
+
+    def _flops_ahead(self, steps: Any) -> Any:
+        """A fast run's dearer, exact steps come first, so it runs ahead of its average until its last step."""
+        exact, last = self["train.exact_steps"], self["train.steps"]
+        exact = resolving.EXACT_WARMUPS * self["optimizer.warmup_steps"] if exact is None else exact
+        above_average = self.described("flops_of_first_step") - self.described("flops_per_step")
+        if not (above_average > 0 and 0 < exact < last):
+            return 0
+        return np.interp(steps, (0, exact, last), (0, exact * above_average, 0))
 
 
 def loss_of_interest(settings: conditions.Settings, evaluation: records.Record) -> float:

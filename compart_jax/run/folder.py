@@ -112,6 +112,7 @@ def describe(setting: Setting, step: Step) -> dict[str, Any]:
         "parameters": setting.decoder.parameter_count(),
         "tokens_per_step": config.train.batch_size * config.model.context,
         "flops_per_step": step.flops,
+        "flops_of_first_step": step.flops_at(0),
         "devices": {
             "kind": setting.device.device_kind,
             "count": setting.mesh.size,

@@ -116,7 +116,7 @@ class Loop:
             self.display.evaluation(row)
         else:
             # Evaluations hold no timing, so that they repeat bit for bit.
-            row |= self._speed(self._meter.recent)
+            row |= self._speed(self._meter.recent, self.update.flops_at(step - 1))
         self.confirm_claim()
         self.journal.add(row)
 
@@ -150,11 +150,11 @@ class Loop:
         else:
             self._profile.close()
 
-    def _speed(self, tokens_per_second: float | None) -> records.Record:
+    def _speed(self, tokens_per_second: float | None, flops_per_step: int) -> records.Record:
         speed = {"tokens_per_second": tokens_per_second}
         peak = hardware.peak_flops(self.setting.device, self.setting.config.model.dtype)
         if peak and tokens_per_second:
-            flops_per_second = self.update.flops * tokens_per_second / self._tokens_per_step
+            flops_per_second = flops_per_step * tokens_per_second / self._tokens_per_step
             speed["share_of_peak"] = flops_per_second / (peak * self.setting.mesh.size)
         return speed
 
@@ -162,4 +162,4 @@ class Loop:
         # A run that resumed at its last step has timed nothing itself.
         logged = [row["tokens_per_second"] for row in self.journal.rows if row.get("tokens_per_second")]
         rate = self._meter.overall or (logged[-1] if logged else None)
-        return records.evaluations(self.journal.rows)[-1] | self._speed(rate)
+        return records.evaluations(self.journal.rows)[-1] | self._speed(rate, self.update.flops)

@@ -16,6 +16,8 @@ def falling(steps, slowdown=1.0):
 
 
 class Sweep:
+    flops_of_first_step = None
+
     def __init__(self, folder, name="made_up", scale="laptop", **description):
         self.folder, self._scale = folder, scale
         self._description = {"experiment": name, "question": "", "scale": scale, "figures": [], "paper": []}
@@ -39,6 +41,7 @@ class Sweep:
                 folder = self.folder / conditions.run_name(name, seed)
                 folder.mkdir(parents=True)
                 run = {"data": record, "parameters": 1000, "tokens_per_step": 2048, "flops_per_step": flops}
+                run |= {"flops_of_first_step": self.flops_of_first_step} if self.flops_of_first_step else {}
                 records.write_config(folder, config.to_dict(), run)
                 _write_rows(folder, config, steps, curve, {key: values[index] for key, values in metrics.items()})
         planned = [{"name": name, "baseline": baseline, "grids": [], "settings": keys}]
