@@ -19,7 +19,7 @@ def get_experiment(scale: str) -> Experiment:
         grids,
         figures=("curves", "cost", "slowdown"),
         paper=[
-            Quote("cost", "0", "English with noise ends like c = 1", {"grid": "noise"}),
+            Quote("cost", "0", "English with noise ends like c = 1", {"noise": True}),
             Quote("cost", "that of c = 2", "English with Russian", {"grid": "language"}),
             Quote("cost", "0.16", "8-256, c = 2", {"grid": "copy"}),
         ],

@@ -14,10 +14,15 @@ def get_experiment(scale: str) -> Experiment:
         grids.append(Grid("quality", config, {"word_translation.quality": (0.5, 0.9)}))
     if scale in ("colab", "paper"):
         grids.append(Grid("soft", config, {"soft_mapping.share": (0.2, 0.5, 0.9, 0.99)}, settings=own_ids))
-    theirs = {"untranslated": "0.9%", "translated": "12.6%", "shuffled": "3.0%"}
+    coverage = "word_translation.coverage"
+    theirs = {
+        "0.9%": {"grid": "untranslated"},
+        "12.6%": {"grid": "translated", coverage: 1},
+        "3.0%": {"grid": "shuffled", coverage: 1},
+    }
     return Experiment(
         grids,
         figures=("cleq", "cleq_by_setting", "dose_response", "curves"),
-        paper=[Quote("cleq", value, "English and Arabic", {"grid": grid}) for grid, value in theirs.items()],
+        paper=[Quote("cleq", value, "English and Arabic", where) for value, where in theirs.items()],
         cited=GABER,
     )

@@ -1,8 +1,16 @@
-"""Notes for values that follow from how the compartments are made, and so say less than they seem to."""
+"""Notes for values that say less than they seem to, because of how a run was set up."""
 
+import collections
 import math
 
+import numpy as np
+
 from compart_jax.analysis.runs import Condition
+
+SCHEDULED = "under a falling learning rate, it depends on the run's length"
+SATURATED = "accuracy saturates with under two doses on its rise, so rates between 0 and 100% are unreliable"
+# A dose that gives this share of the whole gain in accuracy is past the rise.
+_NEAR_THE_TOP = 0.95
 
 
 def of_loss(condition: Condition) -> str:
@@ -17,6 +25,23 @@ def of_cosine(condition: Condition) -> str:
     if (same_ids or _shares_all_of(condition, "input")) and not condition["model.compartment_vectors"]:
         return "1 by construction, since a text has the same input in every compartment"
     return ""
+
+
+def of_slowdown(condition: Condition) -> str:
+    return "" if condition["optimizer.schedule"] == "constant" else SCHEDULED
+
+
+def of_cleq(condition: Condition) -> str:
+    """Judged by the facts that the first language alone has, when asked in it."""
+    by_dose = collections.defaultdict(list)
+    for group in (group for run in condition.finished.values() for group in run.summary.get("facts", ())):
+        if group["language"] == "A" and "accuracy" in group and not any(group["doses"][1:]):
+            by_dose[group["doses"][0]].append(group["accuracy"])
+    if not by_dose:
+        return ""
+    floor, *dosed = (np.mean(by_dose[dose]) for dose in sorted(by_dose))
+    on_the_rise = [each for each in dosed if each - floor < _NEAR_THE_TOP * (max(dosed) - floor)]
+    return SATURATED if len(on_the_rise) < min(2, len(dosed) - 1) else ""
 
 
 def _shares_all_of(condition: Condition, table: str) -> bool:

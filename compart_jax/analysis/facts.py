@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from compart_jax import exchange, records
-from compart_jax.analysis import intervals, measures, relations
+from compart_jax.analysis import caveats, intervals, measures, relations
 from compart_jax.analysis.intervals import Estimate, undefined
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition, Run
@@ -20,6 +20,7 @@ from compart_jax.facts import biographies, summary
 from compart_jax.facts.study import language_name
 
 MAIN_DIRECTION = "B->A"
+_QUALITY = "word_translation.quality"
 _OVER_FACTS = "one seed, so the interval is over facts"
 
 
@@ -76,10 +77,15 @@ def cleq_difference(results: Results, method: str = exchange.LINEAR, control: st
 
 def cleq_of(condition: Condition, direction: str, method: str) -> Estimate:
     rates = [_rate(run, direction, method) for run in condition.finished.values()]
-    return measures.with_failures(_over_seeds(rates) if rates else undefined("no run has finished"), condition)
+    rate = _over_seeds(rates) if rates else undefined("no run has finished")
+    return measures.with_failures(rate.noting(caveats.of_cleq(condition)) if rate.seeds else rate, condition)
 
 
 def _control_of(results: Results, condition: Condition) -> Condition | None:
+    """A dictionary's control is its shuffled form, where that has run."""
+    for worst, *better in relations.families(results.conditions, _QUALITY):
+        if condition in better and worst[_QUALITY] == 0:
+            return worst
     base = results.baseline(condition)
     return relations.control_of(condition, results.conditions) or (base if base and base["compartments"] > 1 else None)
 

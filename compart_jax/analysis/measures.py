@@ -68,10 +68,9 @@ def slowdown(
             targets = [_lowest_common_loss([base, *(each for each, other in pairs if other is base)] if base else [])]
         else:
             targets = np.atleast_1d(loss).astype(float).tolist()
-        per_step = condition.described("flops_per_step") / base.described("flops_per_step") if base else math.nan
         for target in targets:
-            ratio = slowdown_of(condition, base, target)
-            extra = {"baseline": _label(results, base), "loss": target, "flops_ratio": ratio.estimate * per_step}
+            ratio, in_flops = (slowdown_of(condition, base, target, unit) for unit in ("steps", "flops"))
+            extra = {"baseline": _label(results, base), "loss": target, "flops_ratio": in_flops.estimate}
             rows.append((extra, condition, ratio))
     return frame(results, rows, ["baseline", "loss", "flops_ratio"])
 
@@ -91,7 +90,7 @@ def cost_of(condition: Condition, base: Condition | None) -> Estimate:
     return with_failures(cost, condition, base)
 
 
-def slowdown_of(condition: Condition, base: Condition | None, loss: float) -> Estimate:
+def slowdown_of(condition: Condition, base: Condition | None, loss: float, unit: str = "steps") -> Estimate:
     if base is None:
         return undefined(_NO_BASELINE)
     if condition.after or base.after or condition["init.weights"] or base["init.weights"]:
@@ -108,8 +107,9 @@ def slowdown_of(condition: Condition, base: Condition | None, loss: float) -> Es
             return undefined(f"{who} does not reach this loss in {short} of {len(seeds)} seeds")
         if np.isnan(steps[-1]).any():
             return undefined(f"{who} is past this loss by its first evaluation")
-    ratio = intervals.geometric_mean((steps[0] / steps[1]).tolist())
-    return with_failures(ratio.noting(caveats.of_loss(condition)), condition, base)
+    ratio = intervals.geometric_mean((condition.spent(steps[0], unit) / base.spent(steps[1], unit)).tolist())
+    ratio = ratio.noting(caveats.of_loss(condition)).noting(caveats.of_slowdown(condition))
+    return with_failures(ratio, condition, base)
 
 
 def with_failures(estimate: Estimate, *sides: Condition) -> Estimate:

@@ -11,7 +11,7 @@ import jinja2
 
 import compart_jax
 from compart_jax import exchange
-from compart_jax.analysis import facts, labels, tables, transitions
+from compart_jax.analysis import caveats, facts, labels, tables, transitions
 from compart_jax.analysis.intervals import ONE_SEED
 from compart_jax.analysis.results import Results
 from compart_jax.sweeping import conditions, ledger
@@ -44,6 +44,8 @@ _MEASURES = {
     "transition_step": ("Merges at step", "{:,.0f}"),
     "first_loss": ("Loss before training on", "{:.3f}"),
 }
+# Said once above a table, since they hold for whole columns.
+_WARNINGS = {caveats.SCHEDULED: ("slowdown", "Slowdown"), caveats.SATURATED: ("cleq", "CLeq")}
 _MAIN_MEASURES = ("loss", "cost", "recovered", "slowdown", "cleq", "cleq_curve")
 _DOSES = ("translation.ratio", "optimizer.weight_decay", "infonce.weight", "adversarial.weight", "vocab.shared_mass")
 _STATED = ("model.size", "model.context", "data.vocab_size", "train.batch_size", "optimizer.learning_rate")
@@ -106,6 +108,11 @@ def _section(section: Section) -> dict[str, Any]:
         "settings": {key: labels.show(first[key]) for key in (*_STATED, conditions.DATA) if key not in varying},
         "compartment_zero": any(each["data.sources"] for each in results.conditions),
         "one_seed": any(row["finished"] == 1 for row in rows),
+        "warnings": [
+            f"{heading}: {note}."
+            for note, (key, heading) in _WARNINGS.items()
+            if any(note in str(row.get(f"{key}_note")) for row in rows)
+        ],
         "headings": [_MEASURES[key][0] for key in shown],
         "rows": [
             {"label": row["label"], "seeds": f"{row['finished']} of {row['planned']}", "spent": _spent(row)}
@@ -177,7 +184,7 @@ def _measured(row: Mapping[Any, Any], key: str) -> _Cell:
 
 
 def _cell(row: Mapping[Any, Any], form: str, details: Sequence[str] = ()) -> _Cell:
-    notes = [note for note in row["note"].split("; ") if note and note != ONE_SEED]
+    notes = [note for note in row["note"].split("; ") if note and note not in (ONE_SEED, *_WARNINGS)]
     if math.isnan(row["estimate"]):
         return _Cell("undefined", notes=notes)
     bounds = f"{form.format(row['low'])} to {form.format(row['high'])}"

@@ -60,7 +60,8 @@ def control_of(condition: Condition, among: Sequence[Condition]) -> Condition | 
         and other[_DECAY] in (0, condition[_DECAY])
         and (_interventions(other), other[_DECAY]) != (_interventions(condition), condition[_DECAY])
     ]
-    return min(candidates, key=lambda other: (len(_interventions(other)), other[_DECAY]), default=None)
+    # With another decay, the share recovered would hold the effect of that too.
+    return min(candidates, key=lambda c: (c[_DECAY] != condition[_DECAY], len(_interventions(c))), default=None)
 
 
 def families(among: Sequence[Condition], key: str) -> list[list[Condition]]:

@@ -12,6 +12,7 @@ from compart_jax.config import default, loading, resolving
 Settings = dict[str, Any]
 
 DATA, AFTER = "data.fingerprint", "after"
+NOISES = ("unigram", "uniform")
 _FINGERPRINT_LENGTH = 12
 # What a name says in words. Changing this would rename the folders of existing sweeps.
 _WORDS = {
@@ -52,7 +53,7 @@ def settings_of(config: Any, data: dict[str, Any], after: str | None = None) -> 
             del keys[f"{key}.seed"]
     del keys["data.path"]
     sources = [fingerprint[:_FINGERPRINT_LENGTH] for fingerprint in data["sources"]]
-    keys[DATA] = sources[0] if sources[0] not in ("unigram", "uniform") else data["fingerprint"][:_FINGERPRINT_LENGTH]
+    keys[DATA] = sources[0] if sources[0] not in NOISES else data["fingerprint"][:_FINGERPRINT_LENGTH]
     keys["data.sources"] = [] if set(sources) == {keys[DATA]} else sources
     if len(set(keys.get("data.weights", ()))) == 1:
         del keys["data.weights"]

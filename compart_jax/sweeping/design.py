@@ -55,12 +55,15 @@ class Quote:
     measure: str
     value: str
     setting: str  # The paper's own, in a few words.
-    where: Mapping[str, Any]  # Config keys, `grid` for a grid's name, or `after` for whether it starts from a run.
+    # Config keys, `grid` for a grid's name, `after` for whether it starts from a run, `noise` for whether it reads any.
+    where: Mapping[str, Any]
 
     def speaks_of(self, settings: conditions.Settings, grids: Collection[str]) -> bool:
         def agrees(key: str, wanted: Any) -> bool:
             if key == "grid":
                 return wanted in grids
+            if key == "noise":
+                return wanted == any(source in conditions.NOISES for source in settings.get("data.sources", ()))
             found = conditions.value(settings, key)
             return (bool(found) if isinstance(wanted, bool) else found) == wanted
 

@@ -9,6 +9,9 @@ from etils import epath
 from compart_jax.sweeping import conditions, ledger
 from compart_jax.sweeping.design import Experiment
 
+# Raise it when an estimator or its interval changes, so that stored rows are simulated again.
+_ESTIMATORS_VERSION = 2
+
 
 def run_all(experiment: Experiment, workdir: epath.Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
     """A row for each simulation and estimator. Those that the folder has already are kept."""
@@ -16,7 +19,7 @@ def run_all(experiment: Experiment, workdir: epath.Path, say: Callable[[str], No
     stored = {each["experiment"]: each["rows"] for each in ledger.read_simulations(workdir)}.get(name, [])
     rows: list[dict[str, Any]] = []
     for number, simulation in enumerate(experiment.simulations, 1):
-        key = conditions.digest([dataclasses.asdict(simulation), experiment.simulated_runs])
+        key = conditions.digest([dataclasses.asdict(simulation), experiment.simulated_runs, _ESTIMATORS_VERSION])
         if not any(row["key"] == key for row in stored):
             say(f"[{number}/{len(experiment.simulations)}] {simulation}")
             stored += [row | {"key": key} for row in simulation.run(experiment.simulated_runs)]

@@ -42,6 +42,23 @@ def test_rates_and_their_paired_difference(tmp_path, seeds):
     assert unseen.doses == (0, 0) and unseen.estimate == pytest.approx(0.25, abs=0.05)
 
 
+@pytest.mark.parametrize(("knee", "saturated"), [(5, True), (300, False)])
+def test_doses_that_miss_the_rise_are_noted(tmp_path, knee, saturated):
+    condition = Condition("clones", CLONES, {0: run(tmp_path / "run", 0, Simulation(25, knee, "exponential"))})
+    (note,) = analysis.cleq(Results([condition], {"made_up:smoke": Design()}, {})).note
+    assert ("saturates" in note) == saturated
+
+
+def test_a_dictionary_is_held_against_its_shuffled_form(tmp_path):
+    conditions = []
+    for quality, rate in ((1.0, 25), (0.0, 0)):
+        settings = CLONES | {"word_translation.dictionary": "generated", "data.sources": ["abc", f"text {quality}"]}
+        settings |= {} if quality else {"word_translation.quality": quality}
+        conditions.append(Condition(str(rate), settings, {0: run(tmp_path / str(rate), 0, Simulation(rate))}))
+    (gain,) = analysis.cleq_difference(Results(conditions, {"made_up:smoke": Design()}, {}), "curve").itertuples()
+    assert gain.control.endswith("quality 0") and gain.low < 25 < gain.high
+
+
 def test_one_undefined_seed_leaves_no_estimate(tmp_path):
     found = results(tmp_path, 2)
     found.conditions[1].runs[0].summary["cleq"]["B->A"] = {"estimate": None, "note": "no slope"}

@@ -111,6 +111,31 @@ def test_each_size_and_each_decay_has_its_own_baseline(sweep):
     assert analysis.recovered(analysis.load(sweep.folder)).estimate.tolist() == pytest.approx([1 - 0.29 / 0.3])
 
 
+def test_a_control_has_the_same_decay_where_there_is_one(sweep):
+    for decay, plain in ((0, 3.8), (0.1, 3.4)):
+        for settings, loss in (({}, 3), (C8, plain), (INFONCE, 3.2)):
+            sweep.add(settings | {"optimizer.weight_decay": decay}, ending_at(loss))
+    found = rows(analysis.recovered, sweep)["c = 8, InfoNCE λ = 1, decay 0.1"]
+    assert (found["control"], found["estimate"]) == ("c = 8, decay 0.1", pytest.approx(0.5))
+
+
+def test_a_fast_run_spends_its_exact_steps_first(sweep):
+    sweep.add({}, [BASE])
+    # 100 steps of 4,000 and 900 of 1,000.
+    sweep.flops_of_first_step = 4000
+    fast = sweep.add(C8 | {"train.loss": "fast", "train.exact_steps": 100}, [falling(STEPS, 3)], flops=1300)
+    results = analysis.load(sweep.folder)
+    spent = results.curves.total_flops[results.curves.condition == fast]
+    assert spent.tolist() == pytest.approx([0, 4e4, 1.2e5, 4e5, 6e5, 1.3e6])
+    assert analysis.slowdown(results, falling(np.array([10, 100]))).flops_ratio.tolist() == pytest.approx([12, 6])
+
+
+def test_slowdown_under_a_schedule_says_so(sweep):
+    for settings, pace in (({}, 1), (C8, 2)):
+        sweep.add(settings | {"optimizer.schedule": "cosine"}, [falling(STEPS, pace)])
+    assert "falling learning rate" in rows(analysis.slowdown, sweep)["c = 8"]["note"]
+
+
 def test_a_post_hoc_run_is_held_against_a_baseline_that_trained_as_long(sweep):
     first, short = sweep.add({}, ending_at(3.0)), np.array([0, 10, 100])
     sweep.add(C8, ending_at(3.4))

@@ -1,5 +1,6 @@
 """The packaged experiments: trained and reported at smoke scale, and checked without data at the others."""
 
+import runpy
 import shutil
 
 import jax
@@ -69,6 +70,28 @@ def test_post_hoc_starts_from_the_trained_baseline(swept, shared):
     assert curves.first()[runs.continued] == pytest.approx(curves.last()[runs.baseline], abs=1e-5)
     # Each id now has seven copies that are as likely.
     assert curves.first()[runs.post_hoc] == pytest.approx(curves.last()[runs.baseline] + np.log(8), abs=0.01)
+
+
+def test_a_language_in_place_of_noise_gets_no_quote_on_noise():
+    (quote,) = (each for each in design.load("sources", "laptop").paper if "noise" in each.setting)
+    found = [quote.speaks_of({"data.sources": ["abc", second]}, ["noise"]) for second in ("uniform", "unigram", "def")]
+    assert found == [True, True, False]
+
+
+def test_the_drift_probe_keeps_each_compartments_offset_and_nothing_else(swept, shared):
+    probe = runpy.run_path(str(files.bundled("experiments") / "probes" / "drift.py"))
+    random, ids = np.random.default_rng(0), np.arange(12).reshape(3, 4)
+    without = random.normal(size=(3, 1, 2)) + random.normal(size=(1, 4, 2))
+    drift = np.array([1, -1, 0])[:, None, None] * np.array([1, -3, 0, 0])[:, None] * np.ones(2)
+    merged = probe["without_drift"]((without + drift).reshape(12, 2), ids, np.array([3, 1, 5, 5]))
+    assert merged == pytest.approx(without.reshape(12, 2))
+
+    runs = swept("duplication").set_index("grid").run
+    alone, copied = (probe["losses"](shared / run).iloc[-1] for run in (runs.baseline, runs.post_hoc))
+    # One compartment has nothing to merge, and no other id but the marker.
+    assert alone[["own ids", "mean embedding", "mean head"]].tolist() == pytest.approx([alone.loss] * 3, abs=0.01)
+    # Ten steps after copying, a compartment is still a guess among eight.
+    assert copied.loss - copied["own ids"] == pytest.approx(np.log(8), abs=0.1)
 
 
 @pytest.mark.parametrize("scale", ["laptop", "colab", "paper"])
