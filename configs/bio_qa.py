@@ -8,7 +8,7 @@ from compart_jax.config import ConfigDict, default, override
 BY_SCALE = {
     "smoke": {"model.context": 64, "facts.count": 8, "facts.doses": (0, 1), "biographies.sentences": 1},
     "laptop": {"train.steps": 2000, "optimizer.learning_rate": 5e-3}
-    | {"facts.count": 64, "facts.doses": (0, 200), "biographies.sentences": 1},
+    | {"facts.count": 64, "facts.doses": (0, 180), "biographies.sentences": 1},
     "colab": {"model.size": "4-256", "model.context": 256, "train.batch_size": 64}
     | {"facts.count": 2000, "facts.doses": (0, 200)},
     "paper": {"model.size": "12-256", "model.context": 512, "data.path": "data/fineweb-gpt2", "data.vocab_size": 50_257}

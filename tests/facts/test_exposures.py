@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from compart_jax import plugins
+from compart_jax import config, plugins, setting
 from compart_jax.errors import UserError
 from compart_jax.facts import biographies, fictive, packing
 from compart_jax.facts.study import dose_groups
@@ -153,3 +153,8 @@ def test_clones_read_disjoint_or_identical_text(tmp_path, documents):
         for tokens, compartments in zip(*batches.at(step).rows, strict=True):
             read[compartments[0]].update(tokens.tolist())
     assert read == ({*range(1024)}, {*range(1024, 2048)}) if documents == "disjoint" else read[0] == read[1]
+
+
+def test_the_fullest_biography_study_fits_a_laptop_run():
+    built = setting.build(config.load("bio_qa:laptop", {"biographies.formats": "both"}))
+    assert list(plugins.interventions(built)) == ["facts"]
