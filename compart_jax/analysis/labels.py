@@ -62,6 +62,7 @@ def varying_keys(among: Sequence[Condition]) -> list[str]:
 
     def varies(key: str) -> bool:
         own = [c for c in among if relations.applies(key, c) and (key != "data.documents" or c["compartments"] > 1)]
+        own = [c for c in own if key != "train.exact_steps" or c["train.loss"] == "fast"]
         values = {(key == "train.steps" and bool(c.after), str(c[key])) for c in own}
         return len(values) > len({continued for continued, _ in values})
 

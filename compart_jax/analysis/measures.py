@@ -5,6 +5,7 @@ Two conditions with one seed start from the same weights and read the same text,
 
 import math
 import numbers
+import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from compart_jax.sweeping import ledger
 
 _NO_BASELINE = "no baseline was trained in the same way"
 NO_PAIR = "no seed has finished on both sides"
+_FAR_BEHIND = 1.0  # In nats.
 _CAVEATS = {"loss": caveats.of_loss, "cosine": caveats.of_cosine}
 
 
@@ -60,7 +62,8 @@ def slowdown(
 ) -> pd.DataFrame:
     """The steps to reach `loss` over the baseline's. `flops_ratio` is the same ratio in arithmetic.
 
-    Without a `loss`, it takes the lowest that a baseline and all finished runs compared with it reach.
+    Without a `loss`, it takes the lowest that a baseline and all finished runs compared with it reach, but for any
+    that stay a nat above the median one.
     """
     pairs, rows = _pairs(results, baseline), []
     for condition, base in pairs:
@@ -157,7 +160,11 @@ def _costs(condition: Condition, base: Condition | None) -> dict[int, float]:
 def _lowest_common_loss(group: Sequence[Condition]) -> float:
     """Rounded up to 0.01, so that it can be quoted."""
     lowest = [run.series("loss")[1].min() for each in group for run in each.finished.values()]
-    return max(math.ceil(max(lowest) * 100) / 100, float(max(lowest))) if lowest else math.nan
+    if not lowest:
+        return math.nan
+    # One run that failed to learn would otherwise have all the others compared in their first steps.
+    highest = float(max(each for each in lowest if each <= statistics.median_high(lowest) + _FAR_BEHIND))
+    return max(math.ceil(highest * 100) / 100, highest)
 
 
 def _label(results: Results, condition: Condition | None) -> str | None:

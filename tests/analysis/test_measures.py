@@ -130,6 +130,14 @@ def test_a_fast_run_spends_its_exact_steps_first(sweep):
     assert analysis.slowdown(results, falling(np.array([10, 100]))).flops_ratio.tolist() == pytest.approx([12, 6])
 
 
+def test_a_run_that_fails_to_learn_does_not_set_the_loss_for_the_others(sweep):
+    for settings, pace in (({}, 1), (C8, 2), (INFONCE, 100)):
+        sweep.add(settings, [falling(STEPS, pace)])
+    found = rows(analysis.slowdown, sweep)
+    assert (found["c = 8"]["loss"], found["c = 8"]["estimate"]) == pytest.approx((3.9, 2))
+    assert "does not reach" in found["c = 8, InfoNCE λ = 1"]["note"]
+
+
 def test_slowdown_under_a_schedule_says_so(sweep):
     for settings, pace in (({}, 1), (C8, 2)):
         sweep.add(settings | {"optimizer.schedule": "cosine"}, [falling(STEPS, pace)])
