@@ -110,7 +110,8 @@ def _check(point: Point, after: Condition | None, dry_run: bool) -> Condition:
         if not (dry_run and absent):
             return sources.open_data(config)
         missing.append(absent[0])
-        record = {"fingerprint": "", "sources": [conditions.digest(name) for name in config.data.sources]}
+        stand_ins = [name if name in conditions.NOISES else conditions.digest(name) for name in config.data.sources]
+        record = {"fingerprint": "", "sources": stand_ins}
         return dataclasses.replace(sources.stand_in(config), record=record)
 
     setting = settings.build(point.config, open_data=open_data)
