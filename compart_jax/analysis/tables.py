@@ -96,5 +96,5 @@ def _ours(measured: dict[str, pd.DataFrame], measure: str, condition: Condition)
         if row["condition"] == condition.name:
             at = f"at loss {row['loss']:g}" if measure == "slowdown" and row["seeds"] else ""
             ours = Estimate(*(row[field] for field in Estimate._fields))
-            return ours._replace(note="; ".join(filter(None, [at, ours.note])))
+            return ours._replace(note=at).noting(ours.note)
     return undefined("it is the baseline" if measure in ("cost", "slowdown") else "not measured")
