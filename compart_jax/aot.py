@@ -9,12 +9,12 @@ It needs the TPU compiler: pip install "jax[tpu]". The exit status is 1 if the s
 from collections.abc import Sequence
 from typing import Any
 
-from compart_jax import cli
 from compart_jax import config as configs
 from compart_jax.config import ConfigDict, resolving
+from compart_jax.diagnostics import compiler, sizing
+from compart_jax.diagnostics import topology as topologies
 from compart_jax.errors import ReportedError, UserError
-from compart_jax.preflight import compiler, sizing
-from compart_jax.preflight import topology as topologies
+from compart_jax.io import cli
 
 _SHARE_OF_PEAK = 0.4
 

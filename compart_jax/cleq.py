@@ -7,10 +7,11 @@ python -m compart_jax.cleq --rate=12.5 --margin=2       the facts needed for ± 
 
 from collections.abc import Sequence
 
-from compart_jax import cli, exchange, storage
 from compart_jax.errors import UserError
-from compart_jax.exchange import Rate, difference, estimate, table
-from compart_jax.exchange.simulation import SHAPES, Simulation
+from compart_jax.facts import estimators
+from compart_jax.facts.estimators import Rate, difference, estimate, table
+from compart_jax.facts.estimators.simulation import SHAPES, Simulation
+from compart_jax.io import cli, storage
 
 __all__ = ["Rate", "Simulation", "cleq", "difference", "estimate"]
 
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags = parser.parse_args(argv)
     if flags.input is not None:
         for direction, rates in cleq(flags.input).items():
-            print(f"CLeq {direction}  {rates[exchange.LINEAR]}; by the curve {rates[exchange.CURVE]}")
+            print(f"CLeq {direction}  {rates[estimators.LINEAR]}; by the curve {rates[estimators.CURVE]}")
         return
     if not all(dose.strip().isdecimal() for dose in flags.doses.split(",")):
         raise UserError(f"--doses={flags.doses} is no list of whole numbers, such as 0,20,100.")

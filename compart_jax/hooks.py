@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from compart_jax.model import Params
+from compart_jax.model.vocab import MARKER, VocabMap
 from compart_jax.setting import Setting
-from compart_jax.vocab import MARKER, VocabMap
 
 __all__ = ["MARKER", "Intervention", "Metric", "Params", "Rows", "Setting", "StepView", "VocabMap"]
 

@@ -7,7 +7,7 @@
 
 from collections.abc import Sequence
 
-from compart_jax import cli
+from compart_jax.io import cli
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -24,9 +24,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(flags)
 
     # JAX takes seconds to import, which --help and a misspelt flag should not wait for.
-    from compart_jax import config, hardware
+    from compart_jax import config
+    from compart_jax.distributed import devices
 
-    loaded = config.load(arguments.config, overrides, default_scale=hardware.default_scale())
+    loaded = config.load(arguments.config, overrides, default_scale=devices.default_scale())
 
     from compart_jax.train import train
 

@@ -10,11 +10,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from compart_jax import cli, storage
 from compart_jax.errors import UserError
-from compart_jax.text import bpe, inputs, pipeline, remote, tokenizers
-from compart_jax.text.progress import Console
-from compart_jax.text.reading import DOCUMENT_UNITS, FORMATS, Reading
+from compart_jax.io import cli, storage
+from compart_jax.text import bpe, tokenizers
+from compart_jax.text.readers import remote
+from compart_jax.text.readers.reading import DOCUMENT_UNITS, FORMATS, Reading
+from compart_jax.text.writer import inputs, pipeline
+from compart_jax.text.writer.progress import Console
 
 _DEFAULT_VOCAB_SIZE = 16_384
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")

@@ -9,8 +9,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from compart_jax import cli, storage
 from compart_jax.errors import UserError
+from compart_jax.io import cli, storage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,7 @@ def _unused(name: str, taken: Sequence[str]) -> str:
 
 def _draw(results: "Results", folder: "epath.Path", prefix: str) -> dict[str, bytes]:
     from compart_jax import analysis
-    from compart_jax.sweeping import design
+    from compart_jax.sweeps import design
 
     # A later release may have planned a figure that this one lacks.
     names = [name for name in results.designs[results.experiments[0]].figures if name in design.FIGURES]

@@ -9,12 +9,12 @@ It needs no data, and leaves the folder as it was. On a pod, run it on every hos
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from compart_jax import cli
 from compart_jax.errors import ReportedError
+from compart_jax.io import cli
 
 if TYPE_CHECKING:
     from compart_jax.config import ConfigDict
-    from compart_jax.storage import PathLike
+    from compart_jax.io.storage import PathLike
 
 _DEFAULT_CONFIG = "c8_infonce"
 # The default batch is cut to this many rows a device, so that it fits one small chip too.
@@ -27,13 +27,15 @@ def selfcheck(workdir: "PathLike", config: "ConfigDict | None" = None, *, quiet:
     On many hosts, each calls it alike and gets the same result.
     """
     # JAX takes seconds to import, which --help and a misspelt flag should not wait for.
-    from compart_jax import hardware, hosts, setting, storage
-    from compart_jax.preflight import checks, findings
-    from compart_jax.preflight.kernel_check import KernelCheck
-    from compart_jax.run import folder as run_folder
-    from compart_jax.sources.data import stand_in
+    from compart_jax import setting
+    from compart_jax.data.compartments import stand_in
+    from compart_jax.diagnostics import checks, findings
+    from compart_jax.diagnostics.kernel_check import KernelCheck
+    from compart_jax.distributed import devices, hosts
+    from compart_jax.io import storage
+    from compart_jax.training import workdir as run_folder
 
-    hardware.start()
+    devices.start()
     found: dict[str, Any] = {}
 
     def say(text: str) -> None:
@@ -54,7 +56,7 @@ def selfcheck(workdir: "PathLike", config: "ConfigDict | None" = None, *, quiet:
         say(f"Checking with {config.name} at {config.scale} scale ({shape}), on random tokens")
 
     with hosts.lockstep():
-        note("devices", checks.devices(built))
+        note("devices", checks.device_inventory(built))
         note("collective", checks.collective(built))
         kernel_check = KernelCheck(built)
         for name in ("xla", "pallas"):
@@ -73,9 +75,10 @@ def selfcheck(workdir: "PathLike", config: "ConfigDict | None" = None, *, quiet:
 def _default_config(overrides: Mapping[str, str]) -> "ConfigDict":
     import jax
 
-    from compart_jax import config, hardware
+    from compart_jax import config
+    from compart_jax.distributed import devices
 
-    loaded = config.load(_DEFAULT_CONFIG, default_scale=hardware.default_scale())
+    loaded = config.load(_DEFAULT_CONFIG, default_scale=devices.default_scale())
     count = jax.device_count()
     loaded.train.batch_size = count * max(1, min(_MOST_ROWS_ON_DEVICE, loaded.train.batch_size // count))
     return config.override(loaded, overrides)
@@ -92,9 +95,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags, overrides = cli.split_overrides(argv)
     arguments = parser.parse_args(flags)
 
-    from compart_jax import config, hardware
+    from compart_jax import config
+    from compart_jax.distributed import devices
 
-    scale = hardware.default_scale()
+    scale = devices.default_scale()
     loaded = config.load(arguments.config, overrides, default_scale=scale) if arguments.config else None
     if not selfcheck(arguments.workdir, loaded or _default_config(overrides))["ok"]:
         raise ReportedError("The self-check failed. Do not train here with this config until it passes.")

@@ -9,13 +9,13 @@ import jax
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
-from compart_jax import hardware, sharding, vocab
 from compart_jax.config import resolving
+from compart_jax.data.compartments import Data, open_data
+from compart_jax.distributed import devices, sharding
 from compart_jax.errors import UserError
-from compart_jax.kernels import choice
-from compart_jax.kernels.exact import ExactLoss
-from compart_jax.model import Decoder
-from compart_jax.sources.data import Data, open_data
+from compart_jax.losses import choice
+from compart_jax.losses.exact import ExactLoss
+from compart_jax.model import Decoder, vocab
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,19 +43,19 @@ class Setting:
     def jit(self, function: Callable, **options: Any) -> Any:
         """`jax.jit` with this back end's compiler options. Every host gets the whole result unless told otherwise."""
         options.setdefault("out_shardings", sharding.replicated(self.mesh))
-        return jax.jit(function, compiler_options=hardware.compiler_options(self.device), **options)
+        return jax.jit(function, compiler_options=devices.compiler_options(self.device), **options)
 
 
 def build(
-    config: ConfigDict, devices: Sequence[Any] | None = None, open_data: Callable[[ConfigDict], Data] = open_data
+    config: ConfigDict, chips: Sequence[Any] | None = None, open_data: Callable[[ConfigDict], Data] = open_data
 ) -> Setting:
     """Checks a config and its data. Nothing is compiled or written yet."""
     config = resolving.resolve(config)
-    devices = devices or hardware.devices(config.train.batch_size // config.train.microbatches)
+    chips = chips or devices.devices(config.train.batch_size // config.train.microbatches)
     data = open_data(config)
     config.data.vocab_size = data.vocab_size
     vocab_map = vocab.build(config, data.shared_tokens)
     if config.model.mask_documents and data.end_of_document is None:
         raise UserError("model.mask_documents needs the tokenizer's end-of-document id. Use shards made by prepare.")
     decoder = Decoder.from_config(config, vocab_map.size, vocab_map.copies_of(data.end_of_document))
-    return Setting(config, data, vocab_map, decoder, sharding.make_mesh(config, decoder, devices))
+    return Setting(config, data, vocab_map, decoder, sharding.make_mesh(config, decoder, chips))

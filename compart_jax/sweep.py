@@ -13,16 +13,16 @@ import pathlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from compart_jax import cli, files, records, storage
 from compart_jax.errors import ReportedError, UserError
-from compart_jax.sweeping import conditions, design, ledger, points
-from compart_jax.sweeping.design import GABER, Experiment, Grid, Quote
+from compart_jax.io import cli, files, records, storage
+from compart_jax.sweeps import conditions, design, ledger, points
+from compart_jax.sweeps.design import GABER, Experiment, Grid, Quote
 
 if TYPE_CHECKING:
     import pandas as pd
     from etils import epath
 
-    from compart_jax.sweeping.planning import Condition
+    from compart_jax.sweeps.planning import Condition
 
 __all__ = ["GABER", "Experiment", "Grid", "Quote", "sweep"]
 
@@ -44,13 +44,13 @@ def sweep(
     `experiment` is `FILE[:SCALE]` or an `Experiment`. A mistake in any point raises `UserError` before any run starts.
     """
     # JAX takes seconds to import, which --help and an experiment file should not wait for.
-    from compart_jax import hardware, hosts
+    from compart_jax.distributed import devices, hosts
 
     def say(text: str) -> None:
         if not quiet and hosts.is_first():
             print(text, flush=True)
 
-    default_scale = hardware.default_scale()
+    default_scale = devices.default_scale()
     if not isinstance(experiment, Experiment):
         experiment = design.load(experiment, default_scale)
     experiment = dataclasses.replace(
@@ -66,8 +66,8 @@ def sweep(
     expanded = points.expand(experiment, {k: v for k, v in axes.items() if k != "seed"}, overrides, _names(only))
     chosen_seeds = _seeds(seeds, axes.get("seed"), expanded[0].config.seed or 0)
 
-    from compart_jax.run import folder as run_folder
-    from compart_jax.sweeping import listing, planning, running
+    from compart_jax.sweeps import listing, planning, running
+    from compart_jax.training import workdir as run_folder
 
     with hosts.together(), storage.explained(workdir):
         folder = run_folder.locate(workdir)
@@ -94,8 +94,8 @@ def _simulate(
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    from compart_jax import hosts
-    from compart_jax.sweeping import simulating
+    from compart_jax.distributed import hosts
+    from compart_jax.sweeps import simulating
 
     say(
         f"{experiment.name}: {len(experiment.simulations)} settings, {experiment.simulated_runs} simulated runs of each"

@@ -5,20 +5,21 @@ import contextlib
 from etils import epath
 from ml_collections import ConfigDict
 
-from compart_jax import checkpoint, hardware, hosts, plugins, records, storage, weights
 from compart_jax import setting as settings
-from compart_jax.batches import Batches
 from compart_jax.config import resolving
+from compart_jax.distributed import devices, hosts
 from compart_jax.errors import StoppedBySignal, UserError
 from compart_jax.hooks import Setting
-from compart_jax.run import curves
-from compart_jax.run import folder as run_folder
-from compart_jax.run.display import Display
-from compart_jax.run.journal import Journal
-from compart_jax.run.loop import Loop
-from compart_jax.run.signals import StopRequest
-from compart_jax.run.timetable import Timetable
-from compart_jax.step import Step
+from compart_jax.io import records, storage
+from compart_jax.training import checkpoint, curves, plugins, warm_start
+from compart_jax.training import workdir as run_folder
+from compart_jax.training.display import Display
+from compart_jax.training.input_pipeline import Batches
+from compart_jax.training.loop import Loop
+from compart_jax.training.metric_writers import Journal
+from compart_jax.training.schedule import Timetable
+from compart_jax.training.signals import StopRequest
+from compart_jax.training.step import Step
 
 
 def train(config: ConfigDict, workdir: storage.PathLike | None = None, *, quiet: bool = False) -> records.Record:
@@ -28,7 +29,7 @@ def train(config: ConfigDict, workdir: storage.PathLike | None = None, *, quiet:
     On many hosts, each calls it alike and gets the same summary or the same kind of error.
     """
     workdir = workdir or f"runs/{config.name}-{config.scale}"
-    hardware.start()
+    devices.start()
     with hosts.together(), storage.explained():
         folder = run_folder.locate(workdir)
         setting = settings.build(config)
@@ -72,7 +73,7 @@ def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Reco
         update, batches = Step(setting, interventions), Batches(setting, interventions)
         description = run_folder.describe(setting, update)
         # A new run reads its weights before it writes anything, and a resumed one does not need them.
-        initial_weights = None if resumes else weights.read(setting)
+        initial_weights = None if resumes else warm_start.read(setting)
 
     def begin_records() -> None:
         (folder / records.SUMMARY).unlink(missing_ok=True)
@@ -105,7 +106,7 @@ def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Reco
                 display.say(f"Resuming at step {resumed_step:,}.")
                 hosts.from_first(begin_records)
             else:
-                resumed_step, state, rows = None, update.initial_state(initial_weights or weights.read(setting)), []
+                resumed_step, state, rows = None, update.initial_state(initial_weights or warm_start.read(setting)), []
             del initial_weights, restored
 
             journal = Journal(folder, rows, config.log.tensorboard)

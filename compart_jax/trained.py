@@ -8,13 +8,14 @@ import jax
 import numpy as np
 import scipy.special
 
-from compart_jax import checkpoint, records, storage, vocab
 from compart_jax import config as configs
 from compart_jax.config.loading import flatten
 from compart_jax.errors import UserError
-from compart_jax.model import Decoder, Params
+from compart_jax.io import records, storage
+from compart_jax.model import Decoder, Params, vocab
 from compart_jax.model.decoder import Outputs
 from compart_jax.text import tokenizers
+from compart_jax.training import checkpoint
 
 Text = str | Sequence[int] | np.ndarray
 

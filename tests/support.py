@@ -6,8 +6,11 @@ from unittest import mock
 import jax
 import numpy as np
 
-from compart_jax import batches, config, hardware, plugins, setting, shards
+from compart_jax import config, setting
+from compart_jax.distributed import devices as hardware
+from compart_jax.io import shards
 from compart_jax.prepare import prepare
+from compart_jax.training import input_pipeline, plugins
 
 
 @contextlib.contextmanager
@@ -39,7 +42,7 @@ def build(name="c8", overrides=None, device_count=1):
 
 
 def batches_of(built):
-    return batches.Batches(built, plugins.interventions(built))
+    return input_pipeline.Batches(built, plugins.interventions(built))
 
 
 def counting_corpus(folder, tokens=64 * 32, shard_count=1):

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from compart_jax import cli, config, main, records, trained
+from compart_jax import config, main, trained
+from compart_jax.data import builtin
 from compart_jax.errors import UserError
-from compart_jax.sources import builtin
+from compart_jax.io import cli, records
 from compart_jax.train import train
 from tests import support
 

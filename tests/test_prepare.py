@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compart_jax import shards, storage
 from compart_jax.errors import ReportedError, UserError
+from compart_jax.io import shards, storage
 from compart_jax.prepare import main, prepare
-from compart_jax.text import batches, folder, parts, survey
-from compart_jax.text.hashing import TokenDigest
+from compart_jax.text.writer import batches, folder, parts, survey
+from compart_jax.text.writer.hashing import TokenDigest
 from tests.text.samples import all_documents, contents, json_lines, sentences, split_documents, split_ids, table, write
 
 DOCUMENTS = sentences(600)
@@ -135,7 +135,7 @@ def test_output_does_not_depend_on_tasks(corpus, tmp_path, order, max_tokens):
 def test_a_wrong_guess_of_the_budgets_reach_changes_nothing(corpus, tmp_path, monkeypatch, error):
     options = {"tokenizer": "bytes", "max_tokens": 40_000}
     prepare(corpus, tmp_path / "alone", **options)
-    monkeypatch.setattr("compart_jax.text.pipeline._GUESS_MARGIN", error)
+    monkeypatch.setattr("compart_jax.text.writer.pipeline._GUESS_MARGIN", error)
     for task in range(2):
         prepare(corpus, tmp_path / "tasks", task=f"{task}/2", **options)
     assert contents(tmp_path / "tasks") == contents(tmp_path / "alone")

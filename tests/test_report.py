@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from compart_jax import analysis, storage
+from compart_jax import analysis
+from compart_jax.io import storage
 from compart_jax.report import report
-from compart_jax.sweeping import design, ledger
+from compart_jax.sweeps import design, ledger
 from tests.analysis.made_up import STEPS, Sweep, falling
 
 BASE = falling(STEPS)

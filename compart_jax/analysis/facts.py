@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from compart_jax import exchange, records
 from compart_jax.analysis import caveats, intervals, measures, relations
 from compart_jax.analysis.intervals import Estimate, undefined
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition, Run
 from compart_jax.errors import UserError, suggest
-from compart_jax.facts import biographies, summary
+from compart_jax.facts import biographies, estimators, summary
 from compart_jax.facts.study import language_name
+from compart_jax.io import records
 
 MAIN_DIRECTION = "B->A"
 _QUALITY = "word_translation.quality"
@@ -49,9 +49,9 @@ def extraction(results: Results) -> pd.DataFrame:
     return table.drop(columns=["language", "doses"]).assign(seen=seen, asked=asked).reset_index(drop=True)
 
 
-def cleq(results: Results, method: str = exchange.LINEAR) -> pd.DataFrame:
+def cleq(results: Results, method: str = estimators.LINEAR) -> pd.DataFrame:
     """In per cent, for each condition and `direction`. `method` is `linear`, as published, or `curve`."""
-    _require("method", method, exchange.METHODS)
+    _require("method", method, estimators.METHODS)
     rows = [
         ({"direction": direction}, condition, cleq_of(condition, direction, method))
         for condition in results.conditions
@@ -60,9 +60,9 @@ def cleq(results: Results, method: str = exchange.LINEAR) -> pd.DataFrame:
     return measures.frame(results, rows, ["direction"])
 
 
-def cleq_difference(results: Results, method: str = exchange.LINEAR, control: str | None = None) -> pd.DataFrame:
+def cleq_difference(results: Results, method: str = estimators.LINEAR, control: str | None = None) -> pd.DataFrame:
     """Each condition's CLeq minus its control's, paired by seed or by fact. `control` names one for all."""
-    _require("method", method, exchange.METHODS)
+    _require("method", method, estimators.METHODS)
     rows = []
     for condition in results.conditions:
         other = results.find(control) if control else _control_of(results, condition)
@@ -96,7 +96,7 @@ def _difference(condition: Condition, other: Condition, direction: str, method: 
         return undefined(measures.NO_PAIR)
     if len(pairs) > 1:
         rates = [[_rate(run, direction, method) for run in pair] for pair in pairs]
-        return _over_seeds([exchange.Rate(a.estimate - b.estimate, note=a.note or b.note) for a, b in rates])
+        return _over_seeds([estimators.Rate(a.estimate - b.estimate, note=a.note or b.note) for a, b in rates])
     source, target = direction.split("->")
     (doses, first), (other_doses, second) = (
         summary.by_fact(records.read_answers(run.folder), target, "accuracy") for run in pairs[0]
@@ -105,10 +105,10 @@ def _difference(condition: Condition, other: Condition, direction: str, method: 
     if not (same_facts and np.array_equal(doses, other_doses)):
         return undefined("the two have different facts")
     index = {language_name(language): language for language in range(doses.shape[1])}
-    return _over_seeds([exchange.difference(doses, first, second, index[target])[index[source]][method]])
+    return _over_seeds([estimators.difference(doses, first, second, index[target])[index[source]][method]])
 
 
-def _over_seeds(rates: Sequence[exchange.Rate]) -> Estimate:
+def _over_seeds(rates: Sequence[estimators.Rate]) -> Estimate:
     if notes := [rate.note for rate in rates if rate.note]:
         return undefined(notes[0] + (f" in {len(notes)} of {len(rates)} seeds" if len(rates) > 1 else ""))
     if len(rates) == 1:
@@ -116,9 +116,9 @@ def _over_seeds(rates: Sequence[exchange.Rate]) -> Estimate:
     return intervals.mean([rate.estimate for rate in rates])
 
 
-def _rate(run: Run, direction: str, method: str) -> exchange.Rate:
+def _rate(run: Run, direction: str, method: str) -> estimators.Rate:
     entry = run.summary.get("cleq", {}).get(direction, {"note": "not measured"})
-    return exchange.Rate.from_json(entry.get(method, entry))
+    return estimators.Rate.from_json(entry.get(method, entry))
 
 
 def _directions(condition: Condition) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from compart_jax.analysis import relations
 from compart_jax.analysis.runs import Condition
-from compart_jax.sweeping import conditions
+from compart_jax.sweeps import conditions
 
 # Named wherever they differ from the default, in this order.
 _ALWAYS = {

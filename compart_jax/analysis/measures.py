@@ -17,7 +17,7 @@ from compart_jax.analysis.intervals import Estimate, undefined
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 from compart_jax.errors import UserError, suggest
-from compart_jax.sweeping import ledger
+from compart_jax.sweeps import ledger
 
 _NO_BASELINE = "no baseline was trained in the same way"
 NO_PAIR = "no seed has finished on both sides"

@@ -10,11 +10,11 @@ from typing import Any
 import jinja2
 
 import compart_jax
-from compart_jax import exchange
 from compart_jax.analysis import caveats, facts, labels, tables, transitions
 from compart_jax.analysis.intervals import ONE_SEED
 from compart_jax.analysis.results import Results
-from compart_jax.sweeping import conditions, ledger
+from compart_jax.facts import estimators
+from compart_jax.sweeps import conditions, ledger
 
 _CAPTIONS = {
     "curves": "Validation loss against steps. A continued run's steps come on top of those it started from.",
@@ -146,7 +146,7 @@ def _section(section: Section) -> dict[str, Any]:
 def _directions(results: Results) -> list[dict[str, Any]]:
     """CLeq in each direction by both estimators, each beside its paired difference from the control."""
     rows: dict[tuple[str, str], dict[str, Any]] = {}
-    for method in exchange.METHODS:
+    for method in estimators.METHODS:
         gains = {
             (row["label"], row["direction"]): row for row in facts.cleq_difference(results, method).to_dict("records")
         }

@@ -6,13 +6,13 @@ from typing import Any
 
 from etils import epath
 
-from compart_jax import records, storage
 from compart_jax.analysis import runs
 from compart_jax.analysis.results import Design, Results
 from compart_jax.analysis.runs import Condition, Run
 from compart_jax.errors import UserError
-from compart_jax.sweeping import conditions, ledger
-from compart_jax.sweeping.design import Quote
+from compart_jax.io import records, storage
+from compart_jax.sweeps import conditions, ledger
+from compart_jax.sweeps.design import Quote
 
 UNPLANNED = "other_runs"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from compart_jax.analysis.runs import Condition
 from compart_jax.config import resolving
-from compart_jax.sweeping import conditions
+from compart_jax.sweeps import conditions
 
 # A baseline agrees in these: the model, how it is trained, and on what.
 _TRAINING = (

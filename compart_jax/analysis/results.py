@@ -10,7 +10,7 @@ import pandas as pd
 from compart_jax.analysis import labels, relations
 from compart_jax.analysis.runs import Condition
 from compart_jax.errors import UserError, suggest
-from compart_jax.sweeping.design import FIGURES, HOWE_AND_WINGATE, Quote
+from compart_jax.sweeps.design import FIGURES, HOWE_AND_WINGATE, Quote
 
 
 @dataclasses.dataclass

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from compart_jax import records, storage
 from compart_jax.config import resolving
-from compart_jax.sweeping import conditions, ledger
+from compart_jax.io import records, storage
+from compart_jax.sweeps import conditions, ledger
 
 
 @dataclasses.dataclass(frozen=True)

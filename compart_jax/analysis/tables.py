@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from compart_jax import exchange
 from compart_jax.analysis import facts, intervals, measures, transitions
 from compart_jax.analysis.intervals import Estimate, undefined
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
+from compart_jax.facts import estimators
 
 
 def summary(results: Results) -> pd.DataFrame:
@@ -51,7 +51,7 @@ def _measures(results: Results) -> dict[str, pd.DataFrame]:
 
 def _of_facts(results: Results) -> dict[str, pd.DataFrame]:
     """One row a condition: CLeq from the second language to the first, and extraction from biographies alone."""
-    linear, curve = (facts.cleq(results, method) for method in exchange.METHODS)
+    linear, curve = (facts.cleq(results, method) for method in estimators.METHODS)
     extraction = facts.extraction(results)
     return {
         "cleq": linear[linear.direction == facts.MAIN_DIRECTION].drop(columns="direction"),

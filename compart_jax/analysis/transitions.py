@@ -12,7 +12,7 @@ from compart_jax.analysis.intervals import Estimate, undefined
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 from compart_jax.errors import UserError, suggest
-from compart_jax.sweeping import conditions
+from compart_jax.sweeps import conditions
 
 THRESHOLD = 0.5
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from compart_jax import files
 from compart_jax.config import scales
 from compart_jax.errors import UserError, suggest
+from compart_jax.io import files
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list such as 1,2"}

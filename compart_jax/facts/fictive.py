@@ -10,7 +10,7 @@ import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.exchange.balance import KINDS_OF_ANSWER, SMALL_GROUPS, balanced_count
+from compart_jax.facts.estimators.balance import KINDS_OF_ANSWER, SMALL_GROUPS, balanced_count
 from compart_jax.facts.study import Question, Study, invent_words
 
 OPTIONS = 4

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 
 from ml_collections import ConfigDict
 
-from compart_jax import storage
 from compart_jax.errors import UserError, suggest
 from compart_jax.facts import biographies, fictive, own
 from compart_jax.facts.study import Study, dose_groups
+from compart_jax.io import storage
 
 FICTIVE, BIOGRAPHIES = _KINDS = ("fictive", "biographies")
 _MOST_GROUPS = 4096

@@ -12,7 +12,7 @@ import numpy as np
 from compart_jax import draws
 from compart_jax.errors import UserError
 from compart_jax.facts.study import Question, Study, language_name
-from compart_jax.text import small_files
+from compart_jax.text.readers import small_files
 
 _DISTRACTOR = re.compile(r"distractors?_?\d*")
 

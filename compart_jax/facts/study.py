@@ -11,8 +11,8 @@ import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.words.generated import SYLLABLES
-from compart_jax.words.splitting import WORD
+from compart_jax.languages.generated import SYLLABLES
+from compart_jax.languages.splitting import WORD
 
 
 @dataclasses.dataclass(frozen=True)

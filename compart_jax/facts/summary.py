@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from compart_jax import exchange
+from compart_jax.facts import estimators
 from compart_jax.facts.study import language_name
-from compart_jax.records import Record
+from compart_jax.io.records import Record
 
 SCORES = ("accuracy", "accuracy_normalised", "exact_match")
 
@@ -37,8 +37,8 @@ def summarise(answers: Sequence[Record]) -> Record:
     for key, score in (("cleq", "accuracy"), ("cleq_normalised", "accuracy_normalised")):
         for native, language in enumerate(names):
             doses, means = by_fact(answers, language, score)
-            for other, rates in exchange.estimate(doses, means, native).items() if len(means) else ():
-                entry = rates[exchange.LINEAR].as_json() | {exchange.CURVE: rates[exchange.CURVE].as_json()}
+            for other, rates in estimators.estimate(doses, means, native).items() if len(means) else ():
+                entry = rates[estimators.LINEAR].as_json() | {estimators.CURVE: rates[estimators.CURVE].as_json()}
                 summary.setdefault(key, {})[f"{names[other]}->{language}"] = entry
     return summary
 
@@ -61,5 +61,5 @@ def fact_lines(summary: Record) -> Iterator[str]:
     if groups:
         yield ""
     for direction, entry in summary.get("cleq", {}).items():
-        linear, curve = (exchange.Rate.from_json(each) for each in (entry, entry[exchange.CURVE]))
+        linear, curve = (estimators.Rate.from_json(each) for each in (entry, entry[estimators.CURVE]))
         yield f"CLeq {direction}".ljust(29) + f"{linear}; by the curve {curve}"

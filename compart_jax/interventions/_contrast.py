@@ -8,7 +8,8 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
-from compart_jax import draws, sharding
+from compart_jax import draws
+from compart_jax.distributed import sharding
 from compart_jax.hooks import Intervention, Setting, StepView
 
 

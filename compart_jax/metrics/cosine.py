@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from compart_jax import sharding
+from compart_jax.distributed import sharding
 from compart_jax.hooks import Metric, Params, Setting, VocabMap
 
 # The paper's batch is 64 rows of 64 tokens.

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from compart_jax import records, scoring
 from compart_jax.facts import packing, summary
 from compart_jax.facts.study import Question, Study, language_name
-from compart_jax.greedy import Greedy
 from compart_jax.hooks import Metric, Params, Rows, Setting
+from compart_jax.io import records
+from compart_jax.metrics import scoring
+from compart_jax.metrics.decoding import Greedy
 from compart_jax.text.tokenizers import Tokenizer, common_length
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from compart_jax import draws, scoring
+from compart_jax import draws
 from compart_jax.hooks import MARKER, Metric, Params, Setting
 from compart_jax.interventions import translation
+from compart_jax.metrics import scoring
 
 
 class TranslationLoss(Metric):

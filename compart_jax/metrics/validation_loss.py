@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from compart_jax import scoring
+from compart_jax.data.sources import Source, Text
 from compart_jax.hooks import Metric, Params, Setting
-from compart_jax.sources.kinds import Source, Text
+from compart_jax.metrics import scoring
 
 
 class ValidationLoss(Metric):

@@ -11,8 +11,8 @@ import numpy as np
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
 
-from compart_jax import storage
 from compart_jax.errors import UserError
+from compart_jax.io import storage
 from compart_jax.text.repeats import BORDER, RepeatEncoder
 
 SPACE_MARK = "\u2581"  # How SentencePiece writes a space.

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import sentencepiece
 
 from compart_jax.prepare import prepare
-from compart_jax.text import inputs, pipeline
-from compart_jax.text.reading import Reading, Stream
+from compart_jax.text.readers.reading import Reading, Stream
+from compart_jax.text.writer import inputs, pipeline
 
 # A child's peak memory starts from its parent's, so a small process in between starts the command and reports on it.
 _REPORT_USAGE = (

@@ -37,15 +37,15 @@ def peak(dtype: str, with_torch: bool) -> dict[str, Any]:
     """The best rate of a large matrix product in JAX or in PyTorch, on all devices."""
     import jax
 
-    from compart_jax import hardware
+    from compart_jax.distributed import devices
 
-    hardware.start()
-    devices, on_cpu = jax.devices(), jax.default_backend() == "cpu"
+    devices.start()
+    chips, on_cpu = jax.devices(), jax.default_backend() == "cpu"
     size = 2048 if on_cpu else 8192
     values = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32)
-    squares = [jax.device_put(values, device).astype(dtype) for device in devices]
+    squares = [jax.device_put(values, device).astype(dtype) for device in chips]
     product = jax.jit(lambda x: jax.numpy.matmul(x, x, preferred_element_type="float32"))
-    seconds = fastest(lambda: jax.block_until_ready([product(x) for x in squares]), 5) / len(devices)
+    seconds = fastest(lambda: jax.block_until_ready([product(x) for x in squares]), 5) / len(chips)
     if with_torch and on_cpu:
         import torch
 
@@ -54,9 +54,9 @@ def peak(dtype: str, with_torch: bool) -> dict[str, Any]:
     host_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return {
         "flops_per_second": 2 * size**3 / seconds,
-        "platform": devices[0].platform,
-        "devices": f"{len(devices)} x {devices[0].device_kind}",
-        "memory_bytes": (devices[0].memory_stats() or {}).get("bytes_limit", host_memory),
+        "platform": chips[0].platform,
+        "devices": f"{len(chips)} x {chips[0].device_kind}",
+        "memory_bytes": (chips[0].memory_stats() or {}).get("bytes_limit", host_memory),
     }
 
 
@@ -91,14 +91,15 @@ def jax_step(implementation: str, dtype: str, steps: int, **shape: Any) -> dict[
 def our_step(
     implementation: str, dtype: str, size: str, compartments: int, rows: int, vocab_size: int, context: int
 ) -> tuple[Callable, int]:
-    from compart_jax import batches, config, setting, step
-    from compart_jax.sources import data
+    from compart_jax import config, setting
+    from compart_jax.data import compartments as data
+    from compart_jax.training import input_pipeline, step
 
     keys = {"model.size": size, "model.dtype": dtype, "model.context": context, "compartments": compartments}
     keys |= {"train.batch_size": rows, "data.vocab_size": vocab_size, "train.exact_steps": 0}
     keys |= {"train.kernel": "pallas"} if implementation == "pallas" else {"train.loss": implementation}
     built = setting.build(config.load("baseline:paper", keys), open_data=data.stand_in)
-    update, batch = step.Step(built, {}), batches.Batches(built, {}).at(0)
+    update, batch = step.Step(built, {}), input_pipeline.Batches(built, {}).at(0)
     state = update.initial_state()
 
     def one_step() -> Any:
@@ -145,7 +146,9 @@ def plain_jax_step(
 
 def input_rates(vocab_size: int, context: int, shard_count: int = 16, steps: int = 400) -> dict[str, float]:
     """Tokens a second out of the training stream, over one pass of 67M tokens that were just written."""
-    from compart_jax import batches, config, plugins, setting, shards
+    from compart_jax import config, setting
+    from compart_jax.io import shards
+    from compart_jax.training import input_pipeline, plugins
 
     rates = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -157,7 +160,7 @@ def input_rates(vocab_size: int, context: int, shard_count: int = 16, steps: int
             rows = np.arange(built.config.train.batch_size)
             start = time.perf_counter()
             with contextlib.closing(
-                batches.Batches(built, plugins.interventions(built)).stream(0, steps, rows)
+                input_pipeline.Batches(built, plugins.interventions(built)).stream(0, steps, rows)
             ) as stream:
                 tokens = sum(batch.rows.tokens_BxL.size for batch in stream)
             rates[name] = tokens / (time.perf_counter() - start)

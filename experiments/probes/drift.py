@@ -13,9 +13,11 @@ import numpy as np
 import optax
 import pandas as pd
 
-from compart_jax import checkpoint, cli, config, records, setting, storage
+from compart_jax import config, setting
 from compart_jax.config.loading import flatten
+from compart_jax.io import cli, records, storage
 from compart_jax.model import Params
+from compart_jax.training import checkpoint
 
 _COUNTED_ROWS = 4096
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from compart_jax import config as configs
-from compart_jax import records, storage
 from compart_jax.config import resolving
-from compart_jax.sweeping import conditions, ledger
+from compart_jax.io import records, storage
+from compart_jax.sweeps import conditions, ledger
 
 STEPS = np.array([0, 10, 30, 100, 300, 1000])
 

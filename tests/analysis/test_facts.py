@@ -4,11 +4,12 @@ import math
 
 import pytest
 
-from compart_jax import analysis, records
+from compart_jax import analysis
 from compart_jax.analysis.results import Design, Results
 from compart_jax.analysis.runs import Condition, Run
 from compart_jax.cleq import Simulation
 from compart_jax.facts import summary
+from compart_jax.io import records
 
 CLONES = {"compartments": 2, "facts.source": "fictive", "data.fingerprint": "abc"}
 

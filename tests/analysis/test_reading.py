@@ -5,9 +5,10 @@ import shutil
 
 import pytest
 
-from compart_jax import analysis, records, storage
+from compart_jax import analysis
 from compart_jax.errors import UserError
-from compart_jax.sweeping import ledger
+from compart_jax.io import records, storage
+from compart_jax.sweeps import ledger
 from tests.analysis.made_up import STEPS, Sweep, falling
 
 BASE = falling(STEPS)

@@ -3,11 +3,12 @@ import re
 
 import pytest
 
-from compart_jax import cli, config, files, setting
+from compart_jax import config, setting
 from compart_jax.config import defaults, resolving
 from compart_jax.config.loading import flatten
+from compart_jax.data import compartments
 from compart_jax.errors import UserError
-from compart_jax.sources import data
+from compart_jax.io import cli, files
 
 NAMES = sorted(path.stem for path in files.bundled("configs").glob("*.py"))
 
@@ -51,7 +52,7 @@ def test_c8_infonce_at_paper_scale_is_the_protocol():
 
 @pytest.mark.parametrize(("size", "millions"), list(zip(config.SIZES, (1.1, 2.5, 5.8, 14.7, 41.9, 984), strict=True)))
 def test_the_six_sizes_have_the_paper_s_parameter_counts(size, millions):
-    built = setting.build(config.load("baseline:paper", {"model.size": size}), open_data=data.stand_in)
+    built = setting.build(config.load("baseline:paper", {"model.size": size}), open_data=compartments.stand_in)
     assert built.decoder.parameter_count() / 1e6 == pytest.approx(millions, abs=0.06, rel=5e-4)
 
 

@@ -4,11 +4,12 @@ import jax
 import numpy as np
 import pytest
 
-from compart_jax import config, plugins, step
+from compart_jax import config
 from compart_jax.facts.study import Question
 from compart_jax.hooks import MARKER, StepView
 from compart_jax.metrics.facts import Quiz
 from compart_jax.model import Decoder
+from compart_jax.training import plugins, step
 from tests import support
 
 NO_FACTS = {"facts.source": ""}

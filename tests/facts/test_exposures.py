@@ -7,11 +7,12 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from compart_jax import config, plugins, setting
+from compart_jax import config, setting
 from compart_jax.errors import UserError
 from compart_jax.facts import biographies, fictive, packing
 from compart_jax.facts.study import dose_groups
 from compart_jax.hooks import MARKER
+from compart_jax.training import plugins
 from tests import support
 
 MIXED = {"translation.ratio": 0.5, "code_switching.ratio": 1.0}

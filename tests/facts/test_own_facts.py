@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 
-from compart_jax import config, records, trained
+from compart_jax import config, trained
 from compart_jax.errors import UserError
 from compart_jax.facts import own
 from compart_jax.facts.study import Question, dose_groups
+from compart_jax.io import records
 from compart_jax.train import train
 from tests import support
 

@@ -46,8 +46,8 @@ def _fill(disk, spare):
 
 
 def _arm(step, delay=0.0, signal=None, file_limit=None, fill=None, spare=0):
-    from compart_jax.checkpoint import Checkpoints
-    from compart_jax.step import Step
+    from compart_jax.training.checkpoint import Checkpoints
+    from compart_jax.training.step import Step
 
     def strike():
         if signal:
@@ -83,7 +83,7 @@ if __name__ == "__main__":
     sys.addaudithook(_refuse_other_hosts)
     _keep_collectives_on_loopback()
     if "STORAGE_EMULATOR_HOST" in os.environ:
-        from compart_jax.run import lock
+        from compart_jax.training import lock
 
         lock.LEASE_SECONDS = 2.0
     if "FAULT" in os.environ:

@@ -3,8 +3,8 @@ from unittest import mock
 
 import pytest
 
-from compart_jax.run import curves
 from compart_jax.train import train
+from compart_jax.training import curves
 from tests import support
 from tests.faults import tiny
 

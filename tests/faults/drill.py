@@ -15,7 +15,7 @@ import signal
 import subprocess
 import tempfile
 
-from compart_jax import records
+from compart_jax.io import records
 from tests import support
 from tests.faults import bucket as buckets
 from tests.faults import damage, processes, tiny

@@ -4,10 +4,11 @@ import signal
 
 import numpy as np
 
-from compart_jax import checkpoint, shards, storage
-from compart_jax.sources.order import RowOrder
-from compart_jax.sources.stream import TokenStream
+from compart_jax.data.order import RowOrder
+from compart_jax.data.stream import TokenStream
+from compart_jax.io import shards, storage
 from compart_jax.train import train
+from compart_jax.training import checkpoint
 from tests.faults import bucket, processes, tiny
 
 ROOT = f"gs://{bucket.NAME}"
@@ -22,7 +23,7 @@ def attempt(name, workdir, **overrides):
 def take_over(_):
     from google.cloud.storage import Client
 
-    from compart_jax.run import lock
+    from compart_jax.training import lock
 
     lock.LEASE_SECONDS = 0.0
     Client(project=None).bucket(bucket.NAME).blob("usurped/.lock").upload_from_string("{}")

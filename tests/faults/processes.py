@@ -11,7 +11,8 @@ import sys
 import tempfile
 from typing import NamedTuple
 
-from compart_jax import errors, storage
+from compart_jax import errors
+from compart_jax.io import storage
 
 _ROOT = pathlib.Path(__file__).parents[2]
 # Only a hang takes this long.

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from compart_jax import records, shards
+from compart_jax.io import records, shards
 from tests.faults import bucket as buckets
 from tests.faults import damage, in_bucket, processes, tiny
 

@@ -7,11 +7,12 @@ import jax
 import numpy as np
 import pytest
 
-from compart_jax import checkpoint, hosts, records, storage
+from compart_jax.distributed import hosts
+from compart_jax.distributed.hosts import watch
 from compart_jax.errors import UserError
-from compart_jax.hosts import watch
-from compart_jax.run import curves
+from compart_jax.io import records, storage
 from compart_jax.train import train
+from compart_jax.training import checkpoint, curves
 from tests import support
 from tests.faults import processes, tiny, two_hosts
 

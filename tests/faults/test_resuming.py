@@ -11,9 +11,10 @@ import jax
 import numpy as np
 import pytest
 
-from compart_jax import checkpoint, records, storage
 from compart_jax.errors import DivergedError, StoppedBySignal, UserError
+from compart_jax.io import records, storage
 from compart_jax.train import train
+from compart_jax.training import checkpoint
 from tests.faults import drill, tiny
 
 

@@ -5,8 +5,9 @@ import os
 import struct
 from unittest import mock
 
-from compart_jax import config, records
-from compart_jax.step import Step
+from compart_jax import config
+from compart_jax.io import records
+from compart_jax.training.step import Step
 
 _SETTINGS = {
     "compartments": 2,

@@ -8,8 +8,10 @@ from unittest import mock
 
 import jax
 
-from compart_jax import cli, config, hardware
-from compart_jax.sources.kinds import Text
+from compart_jax import config
+from compart_jax.data.sources import Text
+from compart_jax.distributed import devices
+from compart_jax.io import cli
 from compart_jax.train import train
 from tests.faults import processes, tiny
 
@@ -33,7 +35,7 @@ def load(corpus, **overrides):
 
 
 def main(corpus, root):
-    hardware.start()
+    devices.start()
     second, exists = jax.process_index() == 1, os.path.exists
 
     def attempt(name, folder, **overrides):

@@ -6,10 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from compart_jax import config, interventions, plugins, setting, step
+from compart_jax import config, interventions, setting
 from compart_jax.errors import UserError
 from compart_jax.hooks import MARKER, StepView
 from compart_jax.interventions import translation
+from compart_jax.training import plugins, step
 from tests import support
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "examples" / "c8_embedding_pull.py"

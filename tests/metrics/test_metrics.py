@@ -8,9 +8,10 @@ import numpy as np
 import optax
 import pytest
 
-from compart_jax import draws, plugins
-from compart_jax.sources import builtin
+from compart_jax import draws
+from compart_jax.data import builtin
 from compart_jax.text import tokenizers
+from compart_jax.training import plugins
 from tests import support
 
 

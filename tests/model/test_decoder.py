@@ -2,8 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from compart_jax import config, optimizer
+from compart_jax import config
 from compart_jax.model import Decoder
+from compart_jax.training import optimizer
 
 
 def initial(compartments):

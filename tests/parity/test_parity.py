@@ -6,10 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-from compart_jax import config, plugins, scoring, setting, step, weights
-from compart_jax.batches import Batch
+from compart_jax import config, setting
+from compart_jax.data import compartments
 from compart_jax.hooks import Rows, StepView
-from compart_jax.sources import data
+from compart_jax.metrics import scoring
+from compart_jax.training import plugins, step, warm_start
+from compart_jax.training.input_pipeline import Batch
 
 HERE = pathlib.Path(__file__).parent
 EXPECTED = dict(np.load(HERE / "expected.npz"))
@@ -28,7 +30,7 @@ REFERENCE = {
 
 def reference(overrides=None, devices=1):
     loaded = config.load("baseline:smoke", REFERENCE | (overrides or {}))
-    return setting.build(loaded, jax.devices()[:devices], data.stand_in)
+    return setting.build(loaded, jax.devices()[:devices], compartments.stand_in)
 
 
 def rows_at(built, index):
@@ -43,20 +45,20 @@ def first_batch(built, params):
 
 def test_logits_and_hidden_state():
     built = reference()
-    logits, blocks = first_batch(built, weights.read(built))
+    logits, blocks = first_batch(built, warm_start.read(built))
     np.testing.assert_allclose(logits, EXPECTED["logits"], atol=2e-5)
     np.testing.assert_allclose(blocks[1], EXPECTED["hidden_after_block_1"], atol=2e-5)
 
 
 def test_bfloat16_stays_near_the_reference():
     built = reference({"model.dtype": "bfloat16"})
-    error = np.abs(first_batch(built, weights.read(built))[0] - EXPECTED["logits"])
+    error = np.abs(first_batch(built, warm_start.read(built))[0] - EXPECTED["logits"])
     assert 1e-4 < error.mean() < 0.02 * EXPECTED["logits"].std()
 
 
 def test_evaluation_gives_the_first_loss():
     built = reference()
-    losses = scoring.Scorer(built)(weights.read(built), rows_at(built, 0))
+    losses = scoring.Scorer(built)(warm_start.read(built), rows_at(built, 0))
     assert losses.mean() == pytest.approx(EXPECTED["step_losses"][0], abs=1e-5)
 
 
@@ -64,7 +66,7 @@ def test_infonce():
     built = reference({"infonce.weight": 0.5})
     infonce = plugins.interventions(built)["infonce"]
     inputs = infonce.inputs(0) | {"tokens": EXPECTED["infonce_base_tokens"], "pair": np.array([0, 2])}
-    term, logged = jax.jit(infonce.loss)(StepView(weights.read(built), built.vocab, None, [], {}, inputs))
+    term, logged = jax.jit(infonce.loss)(StepView(warm_start.read(built), built.vocab, None, [], {}, inputs))
     assert logged["infonce_loss"] == pytest.approx(float(EXPECTED["infonce_loss"]), abs=1e-5)
     assert term == pytest.approx(0.5 * float(EXPECTED["infonce_loss"]), abs=1e-5)
 
@@ -81,7 +83,7 @@ def test_infonce():
 def test_twelve_optimizer_steps(devices, overrides):
     built = reference(overrides, devices)
     update = step.Step(built, {})
-    state, losses, norms = update.initial_state(weights.read(built)), [], []
+    state, losses, norms = update.initial_state(warm_start.read(built)), [], []
     for index in range(12):
         state, scalars = update(state, Batch(rows_at(built, index), np.zeros(4, np.int32), {}), index)
         losses.append(float(scalars["train_loss"]))

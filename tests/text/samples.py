@@ -7,9 +7,10 @@ import random
 
 import numpy as np
 
-from compart_jax import shards, storage
-from compart_jax.text import inputs, survey, tokenizers
-from compart_jax.text.reading import Reading, Stream
+from compart_jax.io import shards, storage
+from compart_jax.text import tokenizers
+from compart_jax.text.readers.reading import Reading, Stream
+from compart_jax.text.writer import inputs, survey
 
 
 def sentences(count, seed=0):

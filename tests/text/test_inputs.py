@@ -4,7 +4,7 @@ import pytest
 
 from compart_jax.errors import UserError
 from compart_jax.prepare import prepare
-from compart_jax.text import inputs
+from compart_jax.text.writer import inputs
 from tests.text.samples import read_items, sentences, write
 
 

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compart_jax.errors import UserError
-from compart_jax.text import reading
-from compart_jax.text.decoding import zstd
-from compart_jax.text.reading import Broken
+from compart_jax.text.readers import reading
+from compart_jax.text.readers.decoding import zstd
+from compart_jax.text.readers.reading import Broken
 from tests.text.samples import json_lines, read_items, sentences, table, write
 
 DOCUMENTS = sentences(40)

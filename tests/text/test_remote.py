@@ -3,8 +3,8 @@ import pytest
 from etils.epath import backend
 from fsspec.implementations.memory import MemoryFileSystem
 
-from compart_jax import storage
 from compart_jax.errors import UserError
+from compart_jax.io import storage
 from compart_jax.prepare import prepare
 from compart_jax.text import tokenizers
 from tests.text import hub
@@ -74,7 +74,7 @@ def test_a_wrong_name_is_explained(server, tmp_path, name, tokenizer, message):
 
 
 def test_a_failed_download_resumes_without_the_files_that_are_done(server, tmp_path, monkeypatch):
-    monkeypatch.setattr("compart_jax.text.survey._MOST_BYTES", 1000)
+    monkeypatch.setattr("compart_jax.text.writer.survey._MOST_BYTES", 1000)
     names = sorted(name for name in server.files if "350BT" in name)
     server.failing = {names[5]}
     with pytest.raises(UserError, match="00005.parquet cannot be reached"):

@@ -7,8 +7,8 @@ import pytest
 
 from compart_jax import config, prepare
 from compart_jax.errors import UserError
+from compart_jax.languages.generated import SYLLABLES
 from compart_jax.train import train
-from compart_jax.words.generated import SYLLABLES
 from tests.text import hub
 
 SMALL = {"model.size": "1-32", "train.steps": 2, "train.batch_size": 4, "eval.rows": 4}

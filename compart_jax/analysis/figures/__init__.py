@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from compart_jax.analysis.results import Results
 from compart_jax.errors import UserError, suggest
-from compart_jax.sweeping.design import FIGURES
+from compart_jax.sweeps.design import FIGURES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

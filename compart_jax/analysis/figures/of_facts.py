@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from compart_jax import exchange
 from compart_jax.analysis import facts, labels, relations
 from compart_jax.analysis.figures import style
 from compart_jax.analysis.results import Results
-from compart_jax.facts import biographies
+from compart_jax.facts import biographies, estimators
 
-_METHODS = {exchange.LINEAR: "linear, as published", exchange.CURVE: "fitted curve"}
+_METHODS = {estimators.LINEAR: "linear, as published", estimators.CURVE: "fitted curve"}
 _AXIS_NAMES = {
     "soft_mapping.share": "share of the dimensions that are shared",
     "word_translation.quality": "share of the dictionary that is right",

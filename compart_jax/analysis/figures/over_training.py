@@ -12,7 +12,7 @@ from compart_jax.analysis.figures import style
 from compart_jax.analysis.figures.style import Line
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
-from compart_jax.sweeping import ledger
+from compart_jax.sweeps import ledger
 
 _UNITS = {"steps": "step", "flops": "training arithmetic (FLOP)"}
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}

@@ -1,0 +1,145 @@
+"""Opens the source of each compartment, and settles the base vocabulary that they have in common."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from compart_jax.config import scales
+from compart_jax.data import builtin, languages, rewritten
+from compart_jax.data.corpus import Corpus, open_corpus
+from compart_jax.data.languages import GENERATED, Language
+from compart_jax.data.sources import Noise, Source, Text
+from compart_jax.errors import UserError, suggest
+from compart_jax.facts.opening import open_study
+from compart_jax.facts.study import Study
+from compart_jax.io import storage
+from compart_jax.model import vocab
+from compart_jax.text.tokenizers import Tokenizer
+
+CORPUS, UNIGRAM, UNIFORM = "corpus", "unigram", "uniform"
+# The kinds of source that are made from `data.path`.
+OF_THE_CORPUS = (CORPUS, GENERATED, UNIGRAM)
+_KINDS = (*OF_THE_CORPUS, UNIFORM)
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    sources: tuple[Source, ...]  # One a compartment. Those that take turns at one sequence have the same object.
+    vocab_size: int
+    shared_tokens: list[int]
+    record: dict[str, Any]  # What config.json says of the data.
+    notes: list[str]
+    tokenizer: Tokenizer | None = None
+    end_of_document: int | None = None
+    study: Study | None = None
+
+    def require_one_source(self, key: str) -> None:
+        if len(set(self.record["sources"])) > 1:
+            raise UserError(f"{key} shows one text in two compartments, so all of data.sources must be the same.")
+
+
+def open_data(config: ConfigDict) -> Data:
+    """The data of a resolved config."""
+    names, length, seed = config.data.sources, config.model.context, config.data.seed
+    corpora = {name: _open_named(name) for name in names if name not in _KINDS}
+    if set(names) & set(OF_THE_CORPUS) or not corpora:
+        path = config.data.path or builtin.builtin_corpus(config.data.vocab_size or scales.BUILTIN_VOCAB_SIZE)
+        corpora = {CORPUS: open_corpus(path), **corpora}
+    first = next(iter(corpora.values()))
+    size, notes = _vocab_size(config.data.vocab_size, list(corpora.values()))
+    spoken = _languages(config, corpora)
+
+    @functools.cache
+    def source(what: Language | str, reader: int) -> Source:
+        if isinstance(what, Language):
+            return Text(what.corpus, what.span, size, length, seed)
+        return Noise(what, first.token_counts(size) if what == UNIGRAM else np.ones(size, np.int64), length, seed)
+
+    # A source of its own gives a compartment the sequence from its start, and so the same rows as the others.
+    apart = config.data.documents == "identical"
+    sources = tuple(source(spoken.get(index, name), index * apart) for index, name in enumerate(names))
+    mass, end = config.vocab.shared_mass, config.vocab.shared_end
+    shared = vocab.tokens_by_mass(first.token_counts(size), mass, end) if mass else []
+    study = open_study(config, {index: language.spell for index, language in spoken.items()})
+    if study and not first.tokenizer:
+        raise UserError(f"Facts are text, and {first.folder} has no tokenizer. Use shards made by prepare.")
+    record: dict[str, Any] = {
+        "fingerprint": first.fingerprint,
+        "tokenizer_fingerprint": first.tokenizer_fingerprint,
+        "folder": str(first.folder),
+        "train_tokens": len(first.train),
+        "sources": [spoken[index].corpus.fingerprint if index in spoken else name for index, name in enumerate(names)],
+        "shared_tokens": shared,
+        # By the key that names it, the fingerprint of each other file that the run reads.
+        "files": {"facts.source": study.fingerprint} if study and study.fingerprint else {},
+    }
+    if config.word_translation.dictionary:
+        record["word_translation"] = spoken[1].translation
+        if config.word_translation.dictionary != GENERATED:
+            record["files"]["word_translation.dictionary"] = record["word_translation"]["fingerprint"]
+    end_of_document = first.tokenizer.end_of_document if first.tokenizer else None
+    return Data(sources, size, shared, record, notes, first.tokenizer, end_of_document, study)
+
+
+def stand_in(config: ConfigDict) -> Data:
+    """Noise in the shape of a resolved config's data, to compile or time a run whose data is not at hand."""
+    size = config.data.vocab_size or scales.BUILTIN_VOCAB_SIZE
+    noise = Noise(UNIFORM, np.ones(size, np.int64), config.model.context, config.data.seed)
+    return Data((noise,) * config.compartments, size, [], {"sources": []}, [], end_of_document=0)
+
+
+def _languages(config: ConfigDict, corpora: dict[str, Corpus]) -> dict[int, Language]:
+    """By compartment, for those that read text."""
+    names = config.data.sources
+    read = {index: corpora.get(CORPUS if name == GENERATED else name) for index, name in enumerate(names)}
+    spoken = {}
+    for index, corpus in read.items():
+        if corpus is None:
+            continue
+        readers = [other for other in read if read[other] == corpus] if config.data.documents == "disjoint" else [index]
+        start, stop = ((readers.index(index) + end) * len(corpus.train) // len(readers) for end in (0, 1))
+        is_rewritten = names[index] == GENERATED or (index == 1 and config.word_translation.dictionary)
+        language = Language(corpus, range(start, stop)[: _enough_tokens(config, index) if is_rewritten else None])
+        spoken[index] = languages.generate(language) if names[index] == GENERATED else language
+    if config.word_translation.dictionary:
+        if 1 not in spoken:
+            raise UserError("word_translation.dictionary rewrites compartment 1, which must exist and read text.")
+        spoken[1] = languages.translate(spoken[1], config.word_translation)
+    return spoken
+
+
+def _enough_tokens(config: ConfigDict, compartment: int) -> int:
+    """Rewriting is slow, so it stops at what the run reads. Runs of like length round up to the same."""
+    share = config.data.weights[compartment] / sum(config.data.weights)
+    tokens = share * config.train.steps * config.train.batch_size * config.model.context
+    return 2 ** math.ceil(math.log2(max(tokens, rewritten.SAMPLE_TOKENS)))
+
+
+def _open_named(name: str) -> Corpus:
+    if name.isalpha() and not storage.as_path(name).exists():
+        raise UserError(
+            f"data.sources names '{name}', which is no folder and no kind of source. {suggest(name, _KINDS)}"
+        )
+    return open_corpus(name)
+
+
+def _vocab_size(configured: int | None, corpora: list[Corpus]) -> tuple[int, list[str]]:
+    described = [corpus for corpus in corpora if corpus.vocab_size]
+    for first, other in zip(described, described[1:], strict=False):
+        if (first.vocab_size, first.tokenizer_fingerprint) != (other.vocab_size, other.tokenizer_fingerprint):
+            raise UserError(
+                f"{first.folder} and {other.folder} were made with different tokenizers. "
+                "Prepare both with the same --tokenizer."
+            )
+    size = (described[0].vocab_size if described else configured) or max(corpus.largest_id for corpus in corpora) + 1
+    for corpus in corpora:
+        corpus.check_ids(size)
+    if described and configured not in (None, size):
+        return size, [f"V is {size:,} as the manifest says, not data.vocab_size={configured}."]
+    if not described and not configured:
+        return size, [f"There is no manifest, so V is the largest id + 1 = {size:,}. Set data.vocab_size to change it."]
+    return size, []

@@ -1,0 +1,90 @@
+"""A corpus with each document rewritten, made once and kept in the cache folder."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator
+
+import filelock
+import numpy as np
+import tqdm
+
+from compart_jax.data.corpus import Corpus, open_corpus
+from compart_jax.data.stream import TokenStream
+from compart_jax.errors import UserError
+from compart_jax.io import shards, storage
+from compart_jax.text.tokenizers import Tokenizer
+from compart_jax.text.writer import hashing
+
+# Raise it when the same recipe would give other tokens, so that no cache is stale.
+_RECIPE_VERSION = 1
+_PIECE_TOKENS = 2**20
+_PIECES_IN_SHARD = 64
+SAMPLE_TOKENS = 2**23
+
+
+def sample(corpus: Corpus, span: range) -> list[str]:
+    """The first documents in a span of the training tokens."""
+    pieces = _pieces(corpus.train, span[:SAMPLE_TOKENS], _tokenizer(corpus))
+    return [document for _, documents in pieces for document in documents]
+
+
+def rewrite(corpus: Corpus, span: range, recipe: object, change: Callable[[str], str]) -> Corpus:
+    """A span of the training tokens and all of validation, each on its own side. `recipe` must decide `change`."""
+    key = hashlib.sha256(ascii([corpus.fingerprint, span, recipe]).encode()).hexdigest()[:16]
+    folder = storage.cache_folder() / "rewritten" / f"v{_RECIPE_VERSION}-{key}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(f"{folder}.lock"):
+        if (folder / shards.MANIFEST).exists():
+            try:
+                return open_corpus(folder)
+            except UserError:  # A cache cleaner has taken some of its files.
+                (folder / shards.MANIFEST).unlink()
+        tokenizer = _tokenizer(corpus)
+        train = _write_split(folder / "train", corpus.train, span, tokenizer, change)
+        val = _write_split(folder / "val", corpus.val, range(len(corpus.val)), tokenizer, change)
+        storage.write_whole(folder / tokenizer.file_name, tokenizer.content)
+        manifest = {
+            "format_version": shards.MANIFEST_VERSION,
+            "train_tokens": train.tokens,
+            "val_tokens": val.tokens,
+            "vocab_size": tokenizer.vocab_size,
+            "fingerprint": hashing.fingerprint(tokenizer.fingerprint, train, val),
+            "tokenizer_fingerprint": tokenizer.fingerprint,
+        }
+        storage.write_json(folder / shards.MANIFEST, manifest)
+    return open_corpus(folder)
+
+
+def _tokenizer(corpus: Corpus) -> Tokenizer:
+    if corpus.tokenizer is None:
+        raise UserError(f"{corpus.folder} has no tokenizer, so its words cannot be read. Use shards made by prepare.")
+    return corpus.tokenizer
+
+
+def _write_split(
+    stem: storage.PathLike, stream: TokenStream, span: range, tokenizer: Tokenizer, change: Callable[[str], str]
+) -> hashing.TokenDigest:
+    digest, pieces = hashing.TokenDigest(), _pieces(stream, span, tokenizer)
+    with tqdm.tqdm(desc="Rewriting words", total=len(span), unit=" tokens", unit_scale=True, delay=20) as bar:
+        for index in itertools.count():
+            encoded = []
+            for size, documents in itertools.islice(pieces, _PIECES_IN_SHARD):
+                encoded.append(tokenizer.encode_documents([change(document) for document in documents]))
+                digest += hashing.TokenDigest.of(encoded[-1])
+                bar.update(size)
+            if not encoded:
+                break
+            shards.write_shard(f"{stem}_{index:05}.bin", np.concatenate(encoded), tokenizer.vocab_size)
+    return digest
+
+
+def _pieces(stream: TokenStream, span: range, tokenizer: Tokenizer) -> Iterator[tuple[int, list[str]]]:
+    """Runs of whole documents, each with its length in tokens."""
+    held = np.zeros(0, np.int64)
+    for start in span[::_PIECE_TOKENS]:
+        ids = np.concatenate([held, stream.read(start, min(_PIECE_TOKENS, span.stop - start))])
+        *documents, held = np.split(ids, np.flatnonzero(ids == tokenizer.end_of_document) + 1)
+        if start + _PIECE_TOKENS >= span.stop and len(held):
+            documents.append(held)
+        if documents:
+            yield sum(map(len, documents)), [tokenizer.decode(document.tolist()) for document in documents]

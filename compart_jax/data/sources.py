@@ -1,0 +1,66 @@
+"""The kinds of source. Each gives rows of base ids as a pure function of their places."""
+
+import functools
+from typing import Protocol
+
+import numpy as np
+
+from compart_jax import draws
+from compart_jax.data.corpus import Corpus, id_too_large
+from compart_jax.data.order import RowOrder
+from compart_jax.errors import UserError
+
+
+class Source(Protocol):
+    def rows(self, purpose: str, places: np.ndarray) -> np.ndarray:
+        """Int32 training rows at these places of an endless sequence. Each purpose has a sequence of its own."""
+
+    def validation(self, most: int) -> np.ndarray:
+        """Up to `most` rows that are the same for every seed."""
+
+
+class Text:
+    """The whole rows in a span of a corpus's training tokens."""
+
+    def __init__(self, corpus: Corpus, span: range, vocab_size: int, length: int, seed: int) -> None:
+        self._first_row = -(-span.start // length)
+        for name, stream in (("training", range(self._first_row * length, span.stop)), ("validation", corpus.val)):
+            if len(stream) < length:
+                raise UserError(
+                    f"{corpus.folder} has {len(stream)} {name} tokens, less than one row of model.context={length}."
+                )
+        self.corpus, self._vocab_size, self._length = corpus, vocab_size, length
+        self.epoch_rows = span.stop // length - self._first_row
+        self._order = functools.cache(lambda purpose: RowOrder(seed, purpose, self.epoch_rows, length))
+
+    def rows(self, purpose: str, places: np.ndarray) -> np.ndarray:
+        numbers = self._first_row + self._order(purpose).rows_at(places)
+        return self._checked(self.corpus.train.rows(numbers, self._length))
+
+    def validation(self, most: int) -> np.ndarray:
+        count = min(most, len(self.corpus.val) // self._length)
+        return self._checked(self.corpus.val.read(0, count * self._length).reshape(count, self._length))
+
+    def _checked(self, rows: np.ndarray) -> np.ndarray:
+        if rows.max(initial=0) >= self._vocab_size:
+            raise id_too_large(f"A shard in {self.corpus.folder}", rows.max(), self._vocab_size)
+        return rows.astype(np.int32)
+
+
+class Noise:
+    """Independent tokens, in proportion to `counts`."""
+
+    def __init__(self, name: str, counts: np.ndarray, length: int, seed: int) -> None:
+        self._name, self._length, self._seed = name, length, seed
+        self._cumulative = np.cumsum(counts)
+
+    def rows(self, purpose: str, places: np.ndarray) -> np.ndarray:
+        return self._draw(self._seed, purpose, places)
+
+    def validation(self, most: int) -> np.ndarray:
+        return self._draw(0, "validation", np.arange(most))
+
+    def _draw(self, seed: int, purpose: str, places: np.ndarray) -> np.ndarray:
+        indices = np.asarray(places, np.int64)[:, None] * self._length + np.arange(self._length)
+        picks = draws.integers(seed, f"{self._name} {purpose}", indices, self._cumulative[-1])
+        return np.searchsorted(self._cumulative, picks, "right").astype(np.int32)

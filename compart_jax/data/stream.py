@@ -1,0 +1,117 @@
+"""The shards of one split as one sequence of tokens, read without loading them."""
+
+import collections
+import concurrent.futures
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from compart_jax.errors import UserError
+from compart_jax.io import shards, storage
+
+# Rows are shuffled within this many blocks of this many tokens at a time (see `order`).
+BLOCK_TOKENS = 65_536
+BLOCKS_IN_WINDOW = 128
+_REMOTE_READERS = 32
+# Training and an intervention each read in an order of their own, and a batch can span two windows.
+_KEPT_BLOCKS = 6 * BLOCKS_IN_WINDOW
+
+
+class TokenStream:
+    """Local shards are memory-mapped. Remote ones are fetched by the block, and the last few windows are kept."""
+
+    def __init__(self, parts: Sequence[shards.Shard]) -> None:
+        self.shards = tuple(parts)
+        self._starts = np.cumsum([0, *(shard.tokens for shard in parts)], dtype=np.int64)
+        self.remote = storage.is_remote(parts[0].path)
+        # Each map holds a file open, and a corpus can have more shards than a process may open.
+        self._mapped = functools.lru_cache(BLOCKS_IN_WINDOW + 32)(self._map)
+        self._blocks: collections.OrderedDict[tuple[int, int], np.ndarray] = collections.OrderedDict()
+        self._blocks_lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        """`count` consecutive ids, which may span shards."""
+        if not 0 <= start <= start + count <= len(self):
+            raise IndexError(f"Tokens {start} to {start + count} lie outside a stream of {len(self)}.")
+        pieces = [np.empty(0, np.uint16)]
+        while count:
+            index = int(np.searchsorted(self._starts, start, "right")) - 1
+            offset = start - int(self._starts[index])
+            piece = self._fetch(index, offset, count) if self.remote else self._mapped(index)[offset:][:count]
+            pieces.append(piece)
+            start, count = start + len(piece), count - len(piece)
+        return np.concatenate(pieces)
+
+    def rows(self, numbers: np.ndarray, length: int) -> np.ndarray:
+        """The non-overlapping windows of `length` tokens with these numbers, as uint32."""
+        if self.remote:
+            return self._remote_rows(np.asarray(numbers, np.int64), length)
+        starts = np.asarray(numbers, np.int64) * length
+        indices = np.searchsorted(self._starts, starts, "right") - 1
+        offsets = starts - self._starts[indices]
+        rows = np.empty((len(starts), length), np.uint32)
+        singly = starts + length > self._starts[indices + 1]
+        for index in np.unique(indices[~singly]).tolist():
+            chosen = np.flatnonzero((indices == index) & ~singly)
+            rows[chosen] = self._mapped(index)[offsets[chosen, None] + np.arange(length)]
+        for row in np.flatnonzero(singly):
+            rows[row] = self.read(int(starts[row]), length)
+        return rows
+
+    def sample(self, most: int) -> Iterator[tuple[shards.Shard, np.ndarray]]:
+        """All the ids in pieces where there are at most `most`, and else an equal part from each shard's start."""
+        each = len(self) if len(self) <= most else max(1, most // len(self.shards))
+        piece = 4 * BLOCK_TOKENS if self.remote else 64 * BLOCK_TOKENS
+        pieces = [
+            (shard, first + offset, min(piece, min(each, shard.tokens) - offset))
+            for shard, first in zip(self.shards, self._starts.tolist(), strict=False)
+            for offset in range(0, min(each, shard.tokens), piece)
+        ]
+        at_once = _REMOTE_READERS if self.remote else 1
+        for start in range(0, len(pieces), at_once):
+            group = pieces[start : start + at_once]
+            yield from zip((each[0] for each in group), self._read_all([each[1:] for each in group]), strict=True)
+
+    def _remote_rows(self, numbers: np.ndarray, length: int) -> np.ndarray:
+        # These are the very blocks that `order` shuffles, wherever shards end, so no token is fetched in vain.
+        block_rows = max(1, BLOCK_TOKENS // length)
+        blocks, within = np.divmod(numbers, block_rows)
+        size, end = block_rows * length, len(self) // length * length
+        spans = {block: (block * size, min(size, end - block * size)) for block in np.unique(blocks).tolist()}
+        rows = np.empty((len(numbers), length), np.uint32)
+        with self._blocks_lock:
+            missing = [span for span in spans.values() if span not in self._blocks]
+            self._blocks.update(zip(missing, self._read_all(missing), strict=True))
+            for block, span in spans.items():
+                self._blocks.move_to_end(span)
+                rows[blocks == block] = self._blocks[span].reshape(-1, length)[within[blocks == block]]
+            while len(self._blocks) > _KEPT_BLOCKS:
+                self._blocks.popitem(last=False)
+        return rows
+
+    def _read_all(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+        if len(spans) < 2:
+            return [self.read(*span) for span in spans]
+        with concurrent.futures.ThreadPoolExecutor(_REMOTE_READERS) as pool:
+            return list(pool.map(lambda span: self.read(*span), spans))
+
+    def _map(self, index: int) -> np.ndarray:
+        shard = self.shards[index]
+        try:
+            return np.asarray(np.memmap(shard.path, shard.dtype, "r", shards.HEADER_BYTES, (shard.tokens,)))
+        except (OSError, ValueError) as error:
+            raise UserError(f"Shard {shard.path} has changed or gone since the run began: {error}.") from None
+
+    def _fetch(self, index: int, offset: int, most: int) -> np.ndarray:
+        shard = self.shards[index]
+        size = min(most, shard.tokens - offset) * shard.dtype.itemsize
+        with storage.explained(shard.path):
+            content = storage.read_range(shard.path, shards.HEADER_BYTES + offset * shard.dtype.itemsize, size)
+        if len(content) != size:
+            raise UserError(f"Shard {shard.path} has been truncated since the run began.")
+        return np.frombuffer(content, shard.dtype)

@@ -1,0 +1,157 @@
+"""Compiles the training step in a process of its own, and collects what the compiler writes down.
+
+libtpu reads its settings once, and ends the process on some errors, so the caller's process never loads it.
+"""
+
+import dataclasses
+import math
+import os
+import pathlib
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from compart_jax.diagnostics.topology import Topology
+from compart_jax.errors import ReportedError
+
+_ENVIRONMENT = {
+    # Without these two, libtpu asks the cloud's metadata server which TPU it is on.
+    "TPU_SKIP_MDS_QUERY": "1",
+    "JAX_PLATFORMS": "cpu",
+    # No chip is opened, so there is no need for the lock that a run on this machine may hold.
+    "ALLOW_MULTIPLE_LIBTPU_LOAD": "1",
+    # A cached program would leave no dump.
+    "JAX_ENABLE_COMPILATION_CACHE": "false",
+}
+_POLL_SECONDS = 0.2
+_UNITS = {"B": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """What is known of a step before it is compiled."""
+
+    mesh: dict[str, int]
+    parameters: int
+    ids: int
+    table_rows: int
+    state_bytes: int  # On one chip: parameters and Adam's moments.
+    flops: int
+    peak_flops: float | None  # Of one chip.
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiled:
+    shape: Shape
+    hlo: str  # This and the next are empty where the compiler gave up before it wrote them.
+    buffers: str
+    code_bytes: int | None = None  # Unset where no machine code was made.
+    refused_bytes: int | None = None  # What the step would need, where the compiler refused it for that.
+
+
+def compile_step(config: ConfigDict, topology: Topology, quick: bool) -> Compiled:
+    """With `quick`, stops once memory is laid out. Making machine code takes many times longer."""
+    with tempfile.TemporaryDirectory(prefix="compart_jax_aot_") as name:
+        folder = pathlib.Path(name)
+        _write(folder / "job", (config, topology))
+        environment = os.environ | _ENVIRONMENT | {"TPU_LOG_DIR": name, "PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-c", f"import {__name__} as compiler; compiler.serve()", name]
+        with (
+            open(folder / "output", "wb") as output,
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment) as child,
+        ):
+            try:
+                # XLA opens this file once it has closed those that are read here.
+                while child.poll() is None and not (quick and any(folder.glob("*-buffer-assignment-values.txt"))):
+                    time.sleep(_POLL_SECONDS)
+                stopped_early = child.poll() is None
+            finally:
+                child.kill()
+
+        if not stopped_early and not (folder / "outcome").exists():
+            last_lines = (folder / "output").read_text(errors="replace").strip().splitlines()[-8:]
+            cause = "\n".join(last_lines) if child.returncode > 0 else "This machine may have run out of memory."
+            raise ReportedError(f"The compiler's process ended with status {child.returncode}.\n{cause}")
+        outcome = {} if stopped_early else _read(folder / "outcome")
+        if isinstance(outcome, ReportedError):
+            raise outcome
+        hlo, buffers = (_dumped(folder, f"after_optimizations{end}.txt") for end in ("", "-buffer-assignment"))
+        if not (hlo and buffers) and "refused_bytes" not in outcome:
+            raise ReportedError("The step compiled, but this version of the compiler left no record of its memory.")
+        return Compiled(_read(folder / "shape"), hlo, buffers, **outcome)
+
+
+def serve() -> None:
+    """The compiler's side of `compile_step`."""
+
+    def end_with_caller() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    threading.Thread(target=end_with_caller, daemon=True).start()
+    folder = pathlib.Path(sys.argv[1])
+    try:
+        _write(folder / "outcome", _compile(folder, *_read(folder / "job")))
+    except ReportedError as error:
+        _write(folder / "outcome", error)
+
+
+def _compile(folder: pathlib.Path, config: ConfigDict, topology: Topology) -> dict[str, int]:
+    import jax
+
+    from compart_jax import setting as settings
+    from compart_jax.data.compartments import stand_in
+    from compart_jax.distributed import devices
+    from compart_jax.training import plugins
+    from compart_jax.training.input_pipeline import Batches
+    from compart_jax.training.step import Step
+
+    setting = settings.build(config, topology.devices(), stand_in)
+    interventions, decoder = plugins.interventions(setting), setting.decoder
+    step = Step(setting, interventions)
+    state = jax.tree.leaves(step.abstract_state)
+    shape = Shape(
+        mesh=dict(setting.mesh.shape),
+        parameters=decoder.parameter_count(),
+        ids=decoder.vocab_size,
+        table_rows=decoder.table_rows,
+        state_bytes=sum(math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in state),
+        flops=step.flops,
+        peak_flops=devices.peak_flops(setting.device, config.model.dtype),
+    )
+    _write(folder / "shape", shape)
+    lowered = step.lower(Batches(setting, interventions).at(0))
+    try:
+        memory = lowered.compile({"xla_dump_to": str(folder)}).memory_analysis()
+    except jax.errors.JaxRuntimeError as error:
+        if needed := refused_bytes(str(error)):
+            return {"refused_bytes": needed}
+        raise ReportedError(f"The step does not compile: {str(error)[:600]}") from None
+    return {"code_bytes": memory.generated_code_size_in_bytes} if memory else {}
+
+
+def refused_bytes(message: str) -> int | None:
+    """The memory that a step needs at the least, if that is why the compiler refuses it."""
+    if total := re.search(r"Used ([\d.]+)([BKMGT]) of [\d.]+[BKMGT] hbm", message):
+        return int(float(total[1]) * _UNITS[total[2]])
+    one_array = re.search(r"Allocation \(size=(\d+)\) would exceed memory.*space=hbm", message, re.DOTALL)
+    return int(one_array[1]) if one_array else None
+
+
+def _dumped(folder: pathlib.Path, ending: str) -> str:
+    return "".join(path.read_text() for path in folder.glob(f"*{ending}"))
+
+
+def _write(path: pathlib.Path, value: Any) -> None:
+    path.write_bytes(pickle.dumps(value))
+
+
+def _read(path: pathlib.Path) -> Any:
+    return pickle.loads(path.read_bytes())

@@ -1,0 +1,122 @@
+"""Whether a compiled step fits its chips, how long the run would take, and what to change if it does not fit."""
+
+import math
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from compart_jax.diagnostics import program
+from compart_jax.diagnostics.compiler import Compiled, Shape
+from compart_jax.diagnostics.topology import Topology
+
+_GIB = 2**30
+# Room for the machine code, where it was not made and so cannot be counted.
+_CODE_ALLOWANCE = _GIB
+
+
+def assess(config: ConfigDict, topology: Topology, compiled: Compiled, share_of_peak: float) -> dict[str, Any]:
+    shape, train = compiled.shape, config.train
+    memory = compiled.refused_bytes or program.memory_bytes(compiled.buffers) + (compiled.code_bytes or 0)
+    fits = not compiled.refused_bytes and memory <= topology.memory_bytes
+    seconds = shape.flops / (shape.peak_flops * topology.chips * share_of_peak) if shape.peak_flops else None
+    return {
+        "chips": topology.chips,
+        "mesh": shape.mesh,
+        "parameters": shape.parameters,
+        "memory_bytes": memory,
+        "state_bytes": shape.state_bytes,
+        "code_bytes": compiled.code_bytes,
+        "available_bytes": topology.memory_bytes,
+        "fits": fits,
+        "flops_per_step": shape.flops,
+        "steps": train.steps,
+        "share_of_peak": share_of_peak,
+        "hours": seconds and seconds * train.steps / 3600,
+        "advice": [] if fits else _advice(config, topology, shape),
+    } | _traffic_and_logits(config, topology, compiled)
+
+
+def _traffic_and_logits(config: ConfigDict, topology: Topology, compiled: Compiled) -> dict[str, int | None]:
+    shape, width = compiled.shape, config.model.width
+    head = program.Head({shape.ids, shape.table_rows // shape.mesh["vocab"]}, {width, width // shape.mesh["fsdp"]})
+    sent, stored = program.sent_arrays(compiled.hlo), program.stored_arrays(compiled.buffers)
+    found = {
+        "largest_collective_bytes": max((array.bytes for array in sent), default=0),
+        "logit_positions_sent": head.most_positions(sent),
+        "logit_positions_stored": head.most_positions(stored),
+    }
+    scored = _rows_on_chip(config, topology) * config.model.context * shape.mesh["vocab"]
+    return {"positions_scored": scored, **(found if compiled.hlo and compiled.buffers else dict.fromkeys(found))}
+
+
+def _rows_on_chip(config: ConfigDict, topology: Topology) -> int:
+    return config.train.batch_size // (topology.chips * config.train.microbatches)
+
+
+def _advice(config: ConfigDict, topology: Topology, shape: Shape) -> list[str]:
+    """Changes that save memory and leave the results as they are, the likeliest first."""
+    mesh, rows, larger = shape.mesh, _rows_on_chip(config, topology), "a larger slice, or chips with more memory"
+    spare = mesh["data"] // topology.slices
+    # Gradients take a third of what the parameters and the two moments do.
+    lasting = shape.state_bytes * 4 / 3
+    if lasting / (spare * mesh["vocab"]) > topology.memory_bytes:
+        return [f"{larger}: the training state alone is too large for this one"]
+
+    advice = []
+    if lasting > topology.memory_bytes / 4 and spare * mesh["vocab"] > 1:
+        wanted = 2 ** math.ceil(math.log2(lasting / (topology.memory_bytes / 4)))
+        fsdp = mesh["fsdp"] * min(wanted, spare * mesh["vocab"])
+        vocab = min(mesh["vocab"], spare * mesh["fsdp"] * mesh["vocab"] // fsdp)
+        advice.append(f"--config.mesh.fsdp={fsdp} --config.mesh.vocab={vocab}, to share each parameter more widely")
+    if not config.model.remat:
+        advice.append("--config.model.remat=true, to recompute the blocks' activations")
+    if rows > 1:
+        parts = config.train.microbatches * next(n for n in range(2, rows + 1) if rows % n == 0)
+        advice.append(f"--config.train.microbatches={parts} or more, to hold fewer than {rows} rows on a chip")
+    # The loss holds its part of the head in the compute type, and that part's gradient twice in float32.
+    head_bytes = 10 * config.model.width * shape.table_rows // mesh["vocab"]
+    if head_bytes > topology.memory_bytes / 8 and spare > 1 and shape.table_rows % (2 * mesh["vocab"]) == 0:
+        advice.append(f"--config.mesh.vocab={2 * mesh['vocab']}, to split the head further")
+    return [*advice, larger]
+
+
+def describe(found: dict[str, Any]) -> str:
+    """The result of `assess` as lines for a terminal."""
+    hours = "unknown: the peak is known for bfloat16 only"
+    if found["hours"] is not None:
+        hours = (
+            f"{found['hours']:,.1f} for {found['steps']:,} steps, if it runs at {found['share_of_peak']:.0%} of peak"
+        )
+    lines = {
+        "chips": f"{found['chips']:,} ({', '.join(f'{axis} {size}' for axis, size in found['mesh'].items())})",
+        "parameters": f"{found['parameters']:,}",
+        "memory per chip": _memory(found),
+        "fits": _verdict(found),
+        "arithmetic per step": f"{found['flops_per_step']:.3g} FLOP",
+        "hours": hours,
+    }
+    if found["logit_positions_stored"] is not None:
+        stored, sent = found["logit_positions_stored"], found["logit_positions_sent"]
+        lines["largest collective"] = f"{found['largest_collective_bytes'] / 2**20:,.0f} MiB"
+        lines["logits stored"] = (
+            f"those of {stored:,} positions at a time; a chip scores {found['positions_scored']:,}"
+            if stored
+            else "none"
+        )
+        lines["logits sent"] = f"those of {sent:,} positions" if sent else "none"
+    table = [f"{name:<21}{value}" for name, value in lines.items()]
+    advice = ["", "To make it fit, try:", *(f"  {line}" for line in found["advice"])] if found["advice"] else []
+    return "\n".join(table + advice)
+
+
+def _memory(found: dict[str, Any]) -> str:
+    code = "machine code not counted" if found["code_bytes"] is None else f"code {found['code_bytes'] / _GIB:.2f}"
+    used, available, state = (found[key] / _GIB for key in ("memory_bytes", "available_bytes", "state_bytes"))
+    return f"{used:.2f} of {available:.2f} GiB (parameters and moments {state:.2f}, {code})"
+
+
+def _verdict(found: dict[str, Any]) -> str:
+    if not found["fits"]:
+        return "no"
+    tight = found["code_bytes"] is None and found["memory_bytes"] + _CODE_ALLOWANCE > found["available_bytes"]
+    return "only if the machine code does too: compile without --quick" if tight else "yes"

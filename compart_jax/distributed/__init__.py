@@ -1,0 +1,1 @@
+"""Devices, the mesh over them, and the hosts that hold them."""

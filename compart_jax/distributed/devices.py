@@ -1,0 +1,86 @@
+"""Starts JAX's back end, and knows what its devices can do."""
+
+import ctypes
+import functools
+import math
+import os
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from compart_jax.distributed import hosts
+from compart_jax.errors import UserError
+from compart_jax.io import storage
+
+# Dense bfloat16 TFLOP/s of one JAX device, from the makers' data sheets. The first name found in a device's kind holds.
+_PEAK_TERAFLOPS = {
+    "TPU v4": 275, "TPU v5 lite": 197, "TPU v5e": 197, "TPU v5": 459, "TPU v6": 918,
+    "A100": 312, "H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200 NVL": 835, "H200": 989,
+}  # fmt: skip
+_MOST_CPU_DEVICES = 8
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+@functools.cache
+def start() -> bool:
+    """Sets JAX up and joins the hosts, once. Returns whether the CPU's cores were made devices here."""
+    joined = hosts.join()
+    # Hosts may differ in their cores, and each must bring as many devices.
+    split_cores = not joined and _split_cores()
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if jax.default_backend() == "cpu":
+        _keep_freed_memory()
+    if jax.process_count() > 1 and not joined:
+        raise UserError(f"This is one of {jax.process_count()} hosts. Set COMPART_JAX_DISTRIBUTED=1 on each of them.")
+    return split_cores
+
+
+def _split_cores() -> bool:
+    """XLA shares small operations between threads poorly. With a device for each core, each runs its own loops."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    if jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in flags:
+        return False
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        jax.config.update("jax_num_cpu_devices", min(2 ** int(math.log2(cores)), _MOST_CPU_DEVICES))
+    except RuntimeError:  # A notebook has used JAX already.
+        return False
+    # By default XLA aborts when one core waits 40 s for another, as after Ctrl-Z or a laptop's sleep.
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_collective_call_terminate_timeout_seconds=10000000 {flags}"
+    return True
+
+
+def _keep_freed_memory() -> None:
+    """XLA allocates a step's scratch memory anew each time. Left to itself, glibc unmaps it, and every page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def default_scale() -> str:
+    start()
+    return "laptop" if jax.default_backend() == "cpu" else "paper"
+
+
+def devices(rows: int) -> Sequence[Any]:
+    """The devices for batches of `rows`. Of cores that `start` split, it takes as many as divide them."""
+    if start() and jax.default_backend() == "cpu" and jax.process_count() == 1:
+        return jax.devices()[: math.gcd(rows, jax.device_count())]
+    return jax.devices()
+
+
+def compiler_options(device: Any) -> dict[str, Any]:
+    if device.platform != "cpu":
+        return {}
+    return {"xla_cpu_prefer_vector_width": 512}
+
+
+def peak_flops(device: Any, dtype: str) -> float | None:
+    """The device's peak in FLOP/s, where it is known."""
+    known = (peak for name, peak in _PEAK_TERAFLOPS.items() if name in device.device_kind)
+    peak = next(known, None)
+    return peak * 1e12 if peak and dtype == "bfloat16" else None

@@ -1,0 +1,95 @@
+"""The JSON files of a run folder (docs/formats.md). Reading them needs no JAX."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from compart_jax.errors import UserError
+from compart_jax.io import storage
+
+FORMAT_VERSION = 1
+CONFIG, METRICS, SUMMARY, CHECKPOINTS = "config.json", "metrics.jsonl", "summary.json", "checkpoints"
+ANSWERS = "answers.jsonl"
+
+Record = dict[str, Any]
+
+
+def read_config(folder: storage.PathLike) -> Record:
+    """The resolved config's keys, beside `format_version` and `run`, which describes the data and the machine."""
+    path = storage.as_path(folder) / CONFIG
+    if not path.exists():
+        raise UserError(f"{folder} is no run folder: it has no {CONFIG}.")
+    return storage.read_versioned_json(path, FORMAT_VERSION)
+
+
+def settings_of(stored: Record) -> Record:
+    """The config alone, out of what `read_config` returns."""
+    return {key: value for key, value in stored.items() if key not in ("format_version", "run")}
+
+
+def write_config(folder: storage.PathLike, settings: Record, run: Record) -> None:
+    storage.write_json(storage.as_path(folder) / CONFIG, {"format_version": FORMAT_VERSION, **settings, "run": run})
+
+
+def read_summary(folder: storage.PathLike) -> Record | None:
+    """None until the run has finished."""
+    path = storage.as_path(folder) / SUMMARY
+    return storage.read_versioned_json(path, FORMAT_VERSION) if path.exists() else None
+
+
+def write_summary(folder: storage.PathLike, summary: Record) -> Record:
+    summary = {"format_version": FORMAT_VERSION, **summary}
+    storage.write_json(storage.as_path(folder) / SUMMARY, summary)
+    return summary
+
+
+def read_metrics(folder: storage.PathLike) -> list[Record]:
+    """The rows so far. A last line that a crash or a running job left unfinished is not one."""
+    path = storage.as_path(folder) / METRICS
+    lines = path.read_bytes().strip().splitlines() if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line)
+        except ValueError:
+            row = None
+        if isinstance(row, dict) and "step" in row:
+            rows.append(row)
+        elif number < len(lines) and line.strip():
+            raise UserError(f"{path}, line {number}, is no JSON object with a step. Mend or remove that line.")
+    return rows
+
+
+def read_answers(folder: storage.PathLike) -> list[Record]:
+    """A row for each question about the facts of a finished run."""
+    path = storage.as_path(folder) / ANSWERS
+    if not path.exists():
+        raise UserError(f"{folder} has no {ANSWERS}: it is no finished run with facts.")
+    try:
+        rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}. Copy it again.") from None
+    if any(row["format_version"] > FORMAT_VERSION for row in rows):
+        raise UserError(f"{path} is from a later release. Upgrade compart_jax to read it.")
+    return rows
+
+
+def evaluations(rows: list[Record]) -> list[Record]:
+    return [row for row in rows if "val_loss" in row]
+
+
+def as_lines(rows: Iterable[Record]) -> bytes:
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+class MetricsFile:
+    """Adds rows to `metrics.jsonl`, after the `kept` ones."""
+
+    def __init__(self, folder: storage.PathLike, kept: list[Record]) -> None:
+        self._file = storage.GrowingFile(storage.as_path(folder) / METRICS, as_lines(kept))
+
+    def add(self, row: Record) -> None:
+        self._file.add(as_lines([row]))
+
+    def make_durable(self) -> None:
+        self._file.make_durable()

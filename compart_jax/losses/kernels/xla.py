@@ -1,0 +1,171 @@
+"""The loss in plain XLA, tile by tile. R: positions in a chunk, T: ids in a tile.
+
+A first sweep over the vocabulary keeps one chunk's exponentials, and a second turns them into the head's gradient.
+That is three matrix products where recomputing takes four, and the memory is that of one chunk at any batch size.
+"""
+
+import dataclasses
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from compart_jax.losses.kernels.interface import MASKED, Combine, Positions, Rivals
+
+# Leaves float32 room for the products that follow the sum.
+_LARGEST_SUM = 1e24
+
+
+@dataclasses.dataclass(frozen=True)
+class Tiled:
+    """A `Kernel`, with the most positions in a chunk and ids in a tile."""
+
+    chunk: int
+    tile: int
+
+    @classmethod
+    def for_platform(cls, platform: str) -> "Tiled":
+        if platform != "cpu":
+            return cls(chunk=1024, tile=8192)
+        # A tile stays in a core's own cache, and a chunk is long enough to repay reading the head from memory.
+        return cls(chunk=256, tile=128)
+
+    def __call__(
+        self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
+    ) -> Rivals:
+        count = len(positions.targets_N)
+        chunks, chunk = split_evenly(count, self.chunk)
+        window = Window(head_VxD, jnp.int32(0), len(head_VxD), used_rows, self.tile)
+
+        def as_chunks(x: jax.Array) -> jax.Array:
+            padding = [(0, chunks * chunk - count)] + [(0, 0)] * (x.ndim - 1)
+            return jnp.pad(x, padding).reshape(chunks, chunk, *x.shape[1:])
+
+        def one_chunk(buffers: Buffers | None, part: Positions) -> tuple[Buffers | None, Rivals]:
+            return chunk_rivals(part, window, combine, buffers)
+
+        buffers = window.buffers(chunk) if with_grads else None
+        buffers, rivals = lax.scan(one_chunk, buffers, jax.tree.map(as_chunks, positions))
+        rivals = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], rivals)
+        return rivals._replace(head_grad_VxD=buffers.head_grad_VxD if buffers else None)
+
+
+def split_evenly(total: int, most: int) -> tuple[int, int]:
+    """The number and size of near-equal parts of at most `most`, sized in whole vectors where there are several."""
+    parts = math.ceil(total / most)
+    return parts, total if parts == 1 else min(most, math.ceil(total / parts / 16) * 16)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Buffers:
+    """What passes from chunk to chunk, and is updated in place."""
+
+    exponentials: jax.Array
+    head_grad_VxD: jax.Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """`size` rows of the head from `start` on, less those from `end` on."""
+
+    head_VxD: jax.Array
+    start: jax.Array
+    size: int
+    end: jax.Array
+    most_in_tile: int
+
+    @property
+    def tiling(self) -> tuple[int, int]:
+        return split_evenly(self.size, self.most_in_tile)
+
+    def buffers(self, chunk: int) -> Buffers:
+        tiles, tile = self.tiling
+        return Buffers(jnp.zeros((tiles, chunk, tile), self.head_VxD.dtype), jnp.zeros(self.head_VxD.shape))
+
+    def first_row(self, index: jax.Array) -> jax.Array:
+        # The last tile moves back to end with the window, and masks what it repeats.
+        tile = self.tiling[1]
+        return self.start + jnp.minimum(index * tile, self.size - tile)
+
+    def tile_logits(self, index: jax.Array, part: Positions) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """A tile's rows of the head, its RxT logits, and which of those are rivals."""
+        tile, first = self.tiling[1], self.first_row(index)
+        rows_TxD = lax.dynamic_slice_in_dim(self.head_VxD, first, tile)
+        ids_T = first + jnp.arange(tile)
+        is_rival = (ids_T >= self.start + index * tile) & (ids_T < self.end) & (ids_T != part.targets_N[:, None])
+        return rows_TxD, _product(part.hidden_NxD, rows_TxD.T), is_rival
+
+
+def chunk_rivals(
+    part: Positions, window: Window, combine: Combine, buffers: Buffers | None
+) -> tuple[Buffers | None, Rivals]:
+    """One chunk's rivals in a window. With buffers, it also adds to their gradient of the head."""
+    kept = buffers.exponentials if buffers else None
+    shift_R, sum_R, weighted_rows_RxD, exponentials = _first_sweep(part, window, kept)
+    log_sum_R = combine(jnp.maximum(shift_R + jnp.log(sum_R), MASKED))
+    if buffers is None:
+        return None, Rivals(log_sum_R)
+
+    scale_Rx1 = (part.weights_N * jnp.exp(shift_R - jnp.logaddexp(log_sum_R, part.target_logits_N)))[:, None]
+    # On a CPU, a product whose left side is transposed is slow, and fails in bfloat16. The two barriers keep XLA from
+    # making the one below so.
+    scaled_hidden_DxR = lax.optimization_barrier((scale_Rx1 * part.hidden_NxD).astype(exponentials.dtype).T)
+    tiles, tile = window.tiling
+
+    def add_tile(index: jax.Array, grad_VxD: jax.Array) -> jax.Array:
+        first = window.first_row(index)
+        added_DxT = lax.optimization_barrier(_product(scaled_hidden_DxR, exponentials[index]))
+        total_TxD = lax.dynamic_slice_in_dim(grad_VxD, first, tile) + added_DxT.T
+        return lax.dynamic_update_slice_in_dim(grad_VxD, total_TxD, first, 0)
+
+    head_grad_VxD = lax.fori_loop(0, tiles, add_tile, buffers.head_grad_VxD)
+    return Buffers(exponentials, head_grad_VxD), Rivals(log_sum_R, scale_Rx1 * weighted_rows_RxD)
+
+
+def _first_sweep(part: Positions, window: Window, exponentials: jax.Array | None) -> tuple:
+    """A shift, and with e = exp(logit - shift) over the rivals: sum(e), e @ head, and e itself.
+
+    The target's logit serves as the shift, which saves a pass for the maximum. Only a loss above 55 makes the sum
+    too large, and then the sweep runs again with the maximum.
+    """
+    tiles = window.tiling[0]
+
+    def largest_logit() -> jax.Array:
+        def raise_to_tile(index: jax.Array, largest_R: jax.Array) -> jax.Array:
+            _, logits_RxT, is_rival = window.tile_logits(index, part)
+            return jnp.maximum(largest_R, jnp.where(is_rival, logits_RxT, MASKED).max(1))
+
+        return lax.fori_loop(0, tiles, raise_to_tile, part.target_logits_N)
+
+    def sweep(state: tuple) -> tuple:
+        attempts, _, _, _, kept = state
+        shift_R = lax.cond(attempts == 0, lambda: part.target_logits_N, largest_logit)
+
+        def add_tile(index: jax.Array, totals: tuple) -> tuple:
+            sum_R, weighted_rows_RxD, kept = totals
+            rows_TxD, logits_RxT, is_rival = window.tile_logits(index, part)
+            e_RxT = jnp.where(is_rival, jnp.exp(logits_RxT - shift_R[:, None]), 0.0)
+            sum_R += e_RxT.sum(1)
+            if kept is None:
+                return sum_R, weighted_rows_RxD, None
+            e_RxT = e_RxT.astype(kept.dtype)
+            weighted_rows_RxD += _product(e_RxT, rows_TxD)
+            return sum_R, weighted_rows_RxD, lax.dynamic_update_index_in_dim(kept, e_RxT, index, 0)
+
+        return attempts + 1, shift_R, *lax.fori_loop(0, tiles, add_tile, (*zeros, kept))
+
+    def unfinished(state: tuple) -> jax.Array:
+        attempts, _, sum_R, _, _ = state
+        return (attempts == 0) | ((attempts == 1) & (sum_R.max() > _LARGEST_SUM))
+
+    zeros = jnp.zeros(part.targets_N.shape), jnp.zeros(part.hidden_NxD.shape)
+    return lax.while_loop(unfinished, sweep, (0, part.target_logits_N, *zeros, exponentials))[1:]
+
+
+def _product(left: jax.Array, right: jax.Array) -> jax.Array:
+    if min(*left.shape, *right.shape) < 16:
+        # XLA's CPU back end fails on some tiny bfloat16 products, and float32 gives the same result.
+        left, right = left.astype(jnp.float32), right.astype(jnp.float32)
+    return jnp.matmul(left, right, preferred_element_type=jnp.float32)

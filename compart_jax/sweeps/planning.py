@@ -1,0 +1,125 @@
+"""Checks every point against its data before anything is trained, and lists the runs seed by seed."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from ml_collections import ConfigDict
+
+from compart_jax import config as configs
+from compart_jax import setting as settings
+from compart_jax.data import compartments as sources
+from compart_jax.errors import UserError
+from compart_jax.io import storage
+from compart_jax.sweeps import conditions
+from compart_jax.sweeps.design import Grid
+from compart_jax.sweeps.points import Point
+from compart_jax.training import plugins
+from compart_jax.training.step import Step
+
+
+@dataclasses.dataclass
+class Condition:
+    name: str
+    settings: conditions.Settings
+    point: Point
+    after: "Condition | None"
+    resolved: ConfigDict
+    missing_data: str | None  # Why noise stood in for the data, in a dry run.
+    grids: list[Grid] = dataclasses.field(default_factory=list)  # Each one that holds it.
+
+    @property
+    def tokens(self) -> int:
+        return self.resolved.train.steps * self.resolved.train.batch_size * self.resolved.model.context
+
+    @functools.cached_property
+    def size(self) -> tuple[int, int]:
+        """The parameters, and the arithmetic of the whole run."""
+        setting = settings.build(self.resolved, open_data=sources.stand_in if self.missing_data else sources.open_data)
+        flops = Step(setting, plugins.interventions(setting)).flops
+        return setting.decoder.parameter_count(), flops * self.resolved.train.steps
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    condition: Condition
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return conditions.run_name(self.condition.name, self.seed)
+
+    @property
+    def after(self) -> "Run | None":
+        return Run(self.condition.after, self.seed) if self.condition.after else None
+
+    @property
+    def root(self) -> "Run":
+        return self.after.root if self.after else self
+
+    def config(self, workdir: storage.PathLike) -> ConfigDict:
+        start = {"init.weights": str(storage.as_path(workdir) / self.after.name)} if self.after else {}
+        return configs.override(self.condition.point.config, {"seed": self.seed, "name": self.condition.name} | start)
+
+
+def conditions_of(points: Sequence[Point], dry_run: bool) -> list[Condition]:
+    """One for each set of points that are the same run. A dry run does without the data."""
+    by_name: dict[str, Condition] = {}
+    by_point: dict[int, Condition] = {}
+    for point in points:
+        try:
+            found = _check(point, by_point[id(point.after)] if point.after else None, dry_run)
+        except UserError as error:
+            raise UserError(f"{error}\n(In {point}.)") from None
+        by_point[id(point)] = condition = by_name.setdefault(found.name, found)
+        condition.grids.append(point.grid)
+    return list(by_name.values())
+
+
+def runs_of(planned: Sequence[Condition], seeds: Sequence[int]) -> list[Run]:
+    for condition in planned:
+        fixed = condition.settings.keys()
+        if len(seeds) > 1 and "data.seed" in fixed and fixed & {"init.seed", "init.weights"}:
+            raise UserError(
+                "data.seed and the initial weights are both fixed, so every seed would be the same run. "
+                "Leave one of them unset, or take one seed."
+            )
+    return [Run(condition, seed) for seed in seeds for condition in planned]
+
+
+def share(runs: Sequence[Run], task: int, tasks: int) -> list[Run]:
+    """One task's runs. Tasks get about equal arithmetic, and a run goes with the one that it starts from."""
+    if tasks == 1:
+        return list(runs)
+    costs: collections.Counter[str] = collections.Counter()
+    for run in runs:
+        costs[run.root.name] += run.condition.size[1] + 1
+    loads, owners = [0] * tasks, {}
+    for root, cost in costs.most_common():
+        owners[root] = loads.index(min(loads))
+        loads[owners[root]] += cost
+    return [run for run in runs if owners[run.root.name] == task]
+
+
+def _check(point: Point, after: Condition | None, dry_run: bool) -> Condition:
+    missing = []
+
+    def open_data(config: ConfigDict) -> sources.Data:
+        named = [config.data.path if name in sources.OF_THE_CORPUS else name for name in config.data.sources]
+        absent = [name for name in named if name not in ("", sources.UNIFORM) and not storage.as_path(name).exists()]
+        if not (dry_run and absent):
+            return sources.open_data(config)
+        missing.append(absent[0])
+        stand_ins = [name if name in conditions.NOISES else conditions.digest(name) for name in config.data.sources]
+        record = {"fingerprint": "", "sources": stand_ins}
+        return dataclasses.replace(sources.stand_in(config), record=record)
+
+    setting = settings.build(point.config, open_data=open_data)
+    plugins.interventions(setting)
+    weights = setting.config.init.weights
+    if weights and not after and not storage.as_path(weights).exists():
+        raise UserError(f"init.weights: there is no run folder or .safetensors file at {weights}.")
+    keys = conditions.settings_of(setting.config, setting.data.record, after.name if after else None)
+    absent = missing[0] if missing else None
+    return Condition(conditions.name(keys), keys, point, after, setting.config, absent)

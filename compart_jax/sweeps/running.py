@@ -1,0 +1,111 @@
+"""Trains a sweep's runs one after another, and goes on past those that fail. All hosts follow the first one's word."""
+
+import collections
+import contextlib
+import gc
+import traceback
+from collections.abc import Callable, Sequence
+
+import filelock
+import jax
+from etils import epath
+
+from compart_jax.distributed import hosts
+from compart_jax.errors import ReportedError, first_line
+from compart_jax.io import records, storage
+from compart_jax.sweeps import ledger
+from compart_jax.sweeps.planning import Run
+from compart_jax.train import train
+
+_LOCK = ".sweep.lock"
+
+
+def train_all(runs: Sequence[Run], workdir: epath.Path, say: Callable[[str], None], quiet: bool) -> dict[str, str]:
+    """Returns why each failed run failed. A run that another sweep is training is put off to the end, then awaited."""
+    failures: dict[str, str] = {}
+    put_off: set[str] = set()
+    queue = collections.deque(enumerate(runs, 1))
+    while queue:
+        number, run = queue.popleft()
+        heading, wait = f"[{number}/{len(runs)}] {run.name}", run.name in put_off
+        earlier = run.after.name if run.after else None
+        with contextlib.ExitStack() as stack:
+            if (earlier in put_off and not wait) or not _claim(stack, run, workdir, wait):
+                say(f"{heading} has to wait for another process, so it comes last.")
+                put_off.add(run.name)
+                queue.append((number, run))
+            elif _is_finished(run, workdir):
+                say(f"{heading} has finished.")
+            else:
+                say(f"\n{heading}")
+                inherited = f"It starts from {earlier}, which failed." if earlier in failures else None
+                if failure := inherited or _attempt(run, workdir, quiet):
+                    failures[run.name] = failure
+                    say(f"{heading} failed: {failure}")
+                    _note_failure(workdir / run.name, failure)
+    return failures
+
+
+def _claim(stack: contextlib.ExitStack, run: Run, workdir: epath.Path, wait: bool) -> bool:
+    """A bucket has no lock to wait for. There, the run's own lease makes the second process fail it."""
+
+    def acquire() -> bool:
+        try:
+            stack.enter_context(filelock.FileLock(workdir / run.name / _LOCK).acquire(blocking=wait))
+        except filelock.Timeout:
+            return False
+        except OSError:  # Training meets the same fault, and reports it.
+            pass
+        return True
+
+    return storage.is_remote(workdir) or _is_finished(run, workdir) or hosts.from_first(acquire)
+
+
+def _is_finished(run: Run, workdir: epath.Path) -> bool:
+    try:
+        summary = hosts.from_first(lambda: records.read_summary(workdir / run.name))
+    except ReportedError:  # Training meets the same fault, and then it counts as this run's failure.
+        return False
+    return summary is not None and summary.get("step") == run.condition.resolved.train.steps
+
+
+def _attempt(run: Run, workdir: epath.Path, quiet: bool) -> str | None:
+    folder, config = workdir / run.name, run.config(workdir)
+
+    def tidy() -> None:
+        (folder / ledger.FAILURE).unlink(missing_ok=True)
+        if run.after:
+            _follow_move(folder, config.init.weights)
+
+    try:
+        hosts.from_first(tidy)
+        train(config, folder, quiet=quiet)
+    except ReportedError as error:
+        return str(error)
+    except Exception as error:
+        # The other hosts may be stuck in this run's collectives, so the job cannot go on.
+        if jax.process_count() > 1:
+            raise
+        traceback.print_exc()
+        return first_line(error)
+    finally:
+        # Each run's compiled programs would otherwise stay in memory.
+        jax.clear_caches()
+        gc.collect()
+    return None
+
+
+def _follow_move(folder: epath.Path, weights: str) -> None:
+    """A run names the one that it starts from by its path, which changes when the sweep's folder moves."""
+    if (folder / records.CONFIG).exists():
+        stored = records.read_config(folder)
+        if stored["init"]["weights"] != weights:
+            stored["init"]["weights"] = weights
+            records.write_config(folder, records.settings_of(stored), stored["run"])
+
+
+def _note_failure(folder: epath.Path, failure: str) -> None:
+    # A full disk may be the very failure. The sweep still lists it at its end.
+    with contextlib.suppress(OSError):
+        if hosts.is_first():
+            ledger.write_failure(folder, failure)

@@ -1,0 +1,29 @@
+"""Runs an experiment's simulated studies, which train nothing."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from etils import epath
+
+from compart_jax.sweeps import conditions, ledger
+from compart_jax.sweeps.design import Experiment
+
+# Raise it when an estimator or its interval changes, so that stored rows are simulated again.
+_ESTIMATORS_VERSION = 2
+
+
+def run_all(experiment: Experiment, workdir: epath.Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
+    """A row for each simulation and estimator. Those that the folder has already are kept."""
+    name = f"{experiment.name}:{experiment.scale}"
+    stored = {each["experiment"]: each["rows"] for each in ledger.read_simulations(workdir)}.get(name, [])
+    rows: list[dict[str, Any]] = []
+    for number, simulation in enumerate(experiment.simulations, 1):
+        key = conditions.digest([dataclasses.asdict(simulation), experiment.simulated_runs, _ESTIMATORS_VERSION])
+        if not any(row["key"] == key for row in stored):
+            say(f"[{number}/{len(experiment.simulations)}] {simulation}")
+            stored += [row | {"key": key} for row in simulation.run(experiment.simulated_runs)]
+            ledger.write_simulations(workdir, name, experiment.question, stored)
+        rows += [row for row in stored if row["key"] == key]
+    ledger.write_simulations(workdir, name, experiment.question, rows)
+    return rows

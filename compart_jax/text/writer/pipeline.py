@@ -1,0 +1,231 @@
+"""From sources to a whole folder of shards: survey, tokenizer, parts, manifest."""
+
+import dataclasses
+import math
+import os
+from typing import Any
+
+from compart_jax.errors import ReportedError, UserError
+from compart_jax.io import shards, storage
+from compart_jax.text import bpe
+from compart_jax.text.readers.reading import Reading, Source, Stream
+from compart_jax.text.tokenizers import Tokenizer
+from compart_jax.text.writer import hashing, parts, survey
+from compart_jax.text.writer.batches import Encoder, Tally
+from compart_jax.text.writer.folder import OutputFolder
+from compart_jax.text.writer.progress import Console
+
+# A task guesses how much of the budget the files before its own will take. It guesses a little low, because a
+# surplus is only dropped, while a shortfall is made up by one task alone.
+_GUESS_MARGIN = 0.95
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    inputs: dict[str, list[Source]]
+    output: storage.PathLike
+    tokenizer: Tokenizer | int  # Given, or the size of the one to train.
+    workers: int
+    console: Console
+    reading: Reading = Reading()
+    val_fraction: float | None = None
+    max_tokens: int | None = None
+    seed: int = 0
+    task: tuple[int, int] = (0, 1)
+    overwrite: bool = False
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for sources in self.inputs.values() for source in sources]
+
+    @property
+    def given_tokenizer(self) -> Tokenizer | None:
+        return self.tokenizer if isinstance(self.tokenizer, Tokenizer) else None
+
+    def recipe(self) -> dict[str, Any]:
+        given = self.given_tokenizer
+        return {
+            "input": list(self.inputs),
+            "tokenizer": given.fingerprint if given else None,
+            "vocab_size": given.vocab_size if given else self.tokenizer,
+            "seed": None if given else self.seed,
+            "val_fraction": self.val_fraction,
+            "max_tokens": self.max_tokens,
+            **{name: getattr(self.reading, name) for name in ("format", "encoding", "text_field", "document")},
+        }
+
+
+def all_cores() -> int:
+    """The cores that this process may use, which a scheduler can make fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run(job: Job) -> dict[str, Any] | None:
+    """Returns the manifest, or None while other tasks have yet to finish."""
+    folder = OutputFolder(job.output, job.recipe())
+    stamp = parts.stamp_of(job.sources)
+    if not job.overwrite and (manifest := folder.finished_manifest(stamp)):
+        job.console.say(f"{folder.path} is already prepared.")
+        return manifest
+    try:
+        return _Run(job, folder).to_the_end()
+    except (OSError, ReportedError) as error:
+        # Tasks that end together may each set about finishing, and the slower one finds its files gone.
+        if not job.overwrite and (manifest := folder.finished_manifest(stamp)):
+            return manifest
+        if isinstance(error, OSError):
+            raise ReportedError(f"Writing to {folder.path} failed: {error}. The same command resumes.") from error
+        raise
+
+
+class _Run:
+    def __init__(self, job: Job, folder: OutputFolder) -> None:
+        """Does all that can refuse the job before anything is written."""
+        self._job, self._folder = job, folder
+        folder.check_is_writable()
+        if not job.overwrite:
+            folder.check_is_free(job.given_tokenizer)
+        self._parts = parts.divide(job.sources)
+        self._budget = job.max_tokens or math.inf
+        self._reading = survey.settle_document_unit(job.sources, job.reading)
+        survey.check_each_has_text(job.inputs, self._reading)
+        seen = survey.survey(job.sources, self._reading, job.val_fraction, job.max_tokens)
+        tokenizer = job.tokenizer if isinstance(job.tokenizer, Tokenizer) else self._train_tokenizer(job.tokenizer)
+        self._encoder = Encoder(tokenizer, seen.val_fraction, job.workers)
+        self._keeps_text = seen.is_kept_by(tokenizer)
+        if not self._keeps_text:
+            job.console.say(
+                "Warning: this tokenizer changes the text, so its ids do not decode to the input and bits per byte "
+                "will be off. One trained with --vocab_size keeps the text exactly."
+            )
+        self._tokens_per_byte = seen.tokens_per_stored_byte(tokenizer)
+        self._expected_tokens = min(self._budget, self._tokens_per_byte * sum(part.size for part in self._parts))
+        folder.check_has_room(self._expected_tokens * shards.dtype_for(tokenizer.vocab_size).itemsize)
+        if any(storage.is_remote(source.name) for source in job.sources):
+            job.console.say(f"Downloading about {self._expected_tokens / self._tokens_per_byte / 1e9:,.2f} GB in all.")
+        elif job.overwrite and job.max_tokens is None and folder.holds_shards():
+            for _ in job.console.counting("Checking the input", Stream(job.sources, self._reading).documents()):
+                pass
+
+    def _train_tokenizer(self, vocab_size: int) -> Tokenizer:
+        """Every task and every resumed run trains the same one, so that none waits for another."""
+        job = self._job
+        job.console.say(f"Training a tokenizer of {vocab_size:,} ids.")
+        text = survey.tokenizer_text(list(job.inputs.values()), self._reading, vocab_size, job.max_tokens, job.seed)
+        return bpe.train(job.console.counting("Sampling", text), vocab_size, job.seed)
+
+    def to_the_end(self) -> dict[str, Any] | None:
+        job, folder = self._job, self._folder
+        index, count = job.task
+        if not job.overwrite:
+            folder.check_is_free(job.given_tokenizer)
+        folder.begin(job.overwrite)
+        if count > 1:
+            self._write_share()
+            folder.write_note(f"task-{index}-of-{count}", {})
+            notes = folder.read_notes()
+            folder.check_is_still_ours()
+            waiting = sum(f"task-{other}-of-{count}" not in notes for other in range(count))
+            if waiting:
+                job.console.say(
+                    f"Task {index}/{count} is done. The last of the other {waiting} will finish the folder."
+                )
+                return None
+        try:
+            total, shard_names, is_cut = self._write_all()
+            self._check_both_splits(total, is_cut)
+        except UserError:
+            # Where no work would be lost, a corrected command should not need --overwrite.
+            if count == 1 and not folder.holds_shards():
+                folder.discard()
+            raise
+        manifest = self._manifest(total)
+        folder.finish(shard_names, self._encoder.tokenizer, manifest)
+        if job.max_tokens is not None and not is_cut and total.tokens < job.max_tokens:
+            job.console.say(f"The input ended at {total.tokens:,} tokens, short of --max_tokens={job.max_tokens}.")
+        if is_cut and len(job.inputs) > 1:
+            job.console.say("The budget went to the inputs in their order, so the later ones are cut or left out.")
+        return manifest
+
+    def _write_share(self) -> None:
+        """Writes this task's parts, as far as the budget is likely to reach."""
+        index, count = self._job.task
+        own = self._parts[index::count]
+        with _Meter(self._job, self._expected_tokens / count, sum(part.size for part in own)) as meter:
+            writer = parts.PartWriter(self._folder, self._encoder, self._reading, meter.show)
+            for part in own:
+                rate = meter.tokens / meter.stored_bytes if meter.stored_bytes else self._tokens_per_byte
+                room = self._budget - _GUESS_MARGIN * rate * sum(other.size for other in self._parts[: part.index])
+                if room <= 0:
+                    break
+                steps, is_cut = writer.write(part, room)
+                meter.add(part, steps)
+                if is_cut:
+                    break
+
+    def _write_all(self) -> tuple[Tally, set[str], bool]:
+        """Goes through the parts in order, writing whatever tasks and earlier runs have not."""
+        total, shard_names, is_cut = Tally(), set[str](), False
+        with _Meter(self._job, self._expected_tokens, sum(part.size for part in self._parts)) as meter:
+            writer = parts.PartWriter(self._folder, self._encoder, self._reading, meter.show)
+            for part in self._parts:
+                steps, is_cut = writer.write(part, self._budget - total.tokens)
+                meter.add(part, steps)
+                total = sum(steps, total)
+                shard_names.update(name for step, tally in enumerate(steps) for name in part.shards(step, tally))
+                if is_cut:
+                    break
+        return total, shard_names, is_cut
+
+    def _check_both_splits(self, total: Tally, is_cut: bool) -> None:
+        fraction = self._encoder.val_fraction
+        if total.train_documents and (total.val_documents or fraction == 0):
+            return
+        self._folder.discard()
+        split, change = ("validation", "Raise") if total.train_documents else ("training", "Lower")
+        cure = "Raise --max_tokens" if is_cut else f"{change} --val_fraction from {fraction:g}, or add text"
+        raise UserError(f"Of {total.train_documents + total.val_documents} documents, none went to {split}. {cure}.")
+
+    def _manifest(self, total: Tally) -> dict[str, Any]:
+        tokenizer = self._encoder.tokenizer
+        return {
+            "format_version": shards.MANIFEST_VERSION,
+            "documents": total.train_documents + total.val_documents,
+            "train_tokens": total.train.tokens,
+            "val_tokens": total.val.tokens,
+            **{name: count for name, count in vars(total).items() if isinstance(count, int)},
+            "vocab_size": tokenizer.vocab_size,
+            "end_of_document": tokenizer.end_of_document,
+            "fingerprint": hashing.fingerprint(tokenizer.fingerprint, total.train, total.val),
+            "tokenizer_fingerprint": tokenizer.fingerprint,
+            "tokenizer_keeps_text": self._keeps_text,
+            "val_fraction": self._encoder.val_fraction,
+            "document": self._reading.document,
+            "recipe": self._folder.recipe,
+            "inputs_stamp": parts.stamp_of(self._job.sources),
+        }
+
+
+class _Meter:
+    """The progress bar: of tokens under a budget, and otherwise of the input's bytes."""
+
+    def __init__(self, job: Job, expected_tokens: float, stored_bytes: int) -> None:
+        self._in_tokens = job.max_tokens is not None
+        total, unit = (expected_tokens, " tokens") if self._in_tokens else (stored_bytes, "B")
+        self._bar = job.console.bar("Tokenizing", total, unit)
+        self.stored_bytes = self.tokens = 0  # Of the parts that are done.
+
+    def __enter__(self) -> "_Meter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
+    def show(self, stored_bytes: float, tokens: int) -> None:
+        done = self.tokens + tokens if self._in_tokens else self.stored_bytes + stored_bytes
+        self._bar.update(min(done, self._bar.total) - self._bar.n)
+
+    def add(self, part: parts.Part, steps: list[Tally]) -> None:
+        self.stored_bytes += part.size
+        self.tokens += sum(step.tokens for step in steps)
+        self.show(0, 0)

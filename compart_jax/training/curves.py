@@ -1,0 +1,38 @@
+"""The plot that a finished run leaves in its folder."""
+
+import io
+
+from compart_jax.io import records, storage
+
+FILE = "curves.png"
+
+
+def draw(folder: storage.PathLike, title: str) -> None:
+    from matplotlib.figure import Figure  # Slow to import, and needed only at the end.
+
+    rows = records.evaluations(records.read_metrics(folder))
+    rows = [row for row in rows if row["step"] > 0] or rows
+    steps = [row["step"] for row in rows]
+    others = {"cosine": "cosine between compartments", "translation_loss": "translation loss (nats)"}
+    others = {key: label for key, label in others.items() if key in rows[-1]}
+
+    figure = Figure(figsize=(5 * (1 + len(others)), 3.8), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    panels = figure.subplots(1, 1 + len(others), squeeze=False)[0]
+    by_compartment = [row["val_loss_by_compartment"] for row in rows]
+    panels[0].plot(steps, [row["val_loss"] for row in rows], "k.-", label="mean", zorder=3)
+    panels[0].set_ylabel("validation loss (nats)")
+    if len(by_compartment[0]) > 1:
+        for index, losses in enumerate(zip(*by_compartment, strict=True)):
+            panels[0].plot(steps, losses, linewidth=0.8, label=f"compartment {index}" if index < 10 else None)
+        panels[0].legend(fontsize="x-small", frameon=False)
+    for panel, (key, label) in zip(panels[1:], others.items(), strict=True):
+        panel.plot(steps, [row[key] for row in rows], "k.-")
+        panel.set_ylabel(label)
+    for panel in panels:
+        panel.set(xlabel="step", xscale="log" if steps[0] else "linear")
+        panel.grid(alpha=0.3)
+
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
+    storage.write_whole(storage.as_path(folder) / FILE, image.getvalue())

@@ -1,0 +1,131 @@
+"""What a run shows on the screen."""
+
+import io
+import sys
+from typing import Any
+
+import tqdm
+from ml_collections import ConfigDict
+
+from compart_jax.data.sources import Source, Text
+from compart_jax.facts.summary import fact_lines
+from compart_jax.io import records
+from compart_jax.setting import Setting
+from compart_jax.training.input_pipeline import Batches
+
+_COLUMNS = ("val_loss", "cosine", "translation_loss")
+
+
+def count(number: float) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.0f}"
+
+
+def _describe(source: Source, name: str, config: ConfigDict) -> str:
+    if not isinstance(source, Text):
+        return f"{name} noise"
+    names = {"corpus": config.data.path or "Python's standard library", "generated": "a generated language"}
+    tokens = count(source.epoch_rows * config.model.context)
+    each = " a compartment" if config.data.documents == "disjoint" else ""
+    return f"{names.get(name, name)}, {tokens} tokens{each}, fingerprint {source.corpus.fingerprint[:12]}"
+
+
+class _Lines(io.TextIOBase):
+    """Gives a log file each state of the bar as a line, where a terminal would draw over the last."""
+
+    def write(self, text: str) -> int:
+        if "tokens/s" in text:
+            print(text.strip(), file=sys.stderr, flush=True)
+        return len(text)
+
+
+class Display:
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._bar: Any = None
+
+    def say(self, text: str) -> None:
+        if self._enabled:
+            tqdm.tqdm.write(text, file=sys.stdout)
+            sys.stdout.flush()
+
+    def warn(self, text: str) -> None:
+        if self._enabled:
+            tqdm.tqdm.write(f"warning: {text}", file=sys.stderr)
+
+    def introduce(self, setting: Setting, run: records.Record, interventions: list[str], batches: Batches) -> None:
+        config, devices = setting.config, run["devices"]
+        self.say(
+            f"  model    {config.model.size}, {count(run['parameters'])} parameters, {config.model.dtype}, "
+            f"c = {config.compartments}, V = {config.data.vocab_size:,}"
+            + (f", with {' and '.join(interventions)}" if interventions else "")
+        )
+        self.say(
+            f"  training {config.train.steps:,} steps of {config.train.batch_size} x {config.model.context} tokens "
+            f"({count(config.train.steps * run['tokens_per_step'])}), {run['loss']} loss, seed {config.seed}"
+        )
+        mesh = ", ".join(f"{axis} {size}" for axis, size in devices["mesh"].items())
+        self.say(f"  devices  {devices['count']} x {devices['kind']} ({mesh})")
+        named = dict(zip(setting.data.sources, config.data.sources, strict=True))
+        for line in dict.fromkeys(_describe(source, name, config) for source, name in named.items()):
+            self.say(f"  data     {line}")
+        if translation := run["data"].get("word_translation"):
+            self.say(
+                f"  words    {translation['entries']:,} entries cover {translation['coverage']:.1%} of the words of "
+                f"compartment 1, and change its tokens by {translation['token_growth']:+.1%}"
+            )
+        for note in setting.data.notes:
+            self.warn(note)
+        passes = {named[source]: epochs for source, epochs in batches.epochs(config.train.steps).items() if epochs > 1}
+        for name, epochs in passes.items():
+            which = f" ({name})" if len(set(named.values())) > 1 else ""
+            self.warn(f"this run repeats its data{which}: it reads the training text {epochs:.2f} times.")
+
+    def open_bar(self, start: int, last: int) -> None:
+        if not self._enabled or start == last:
+            return
+        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._bar = tqdm.tqdm(
+            initial=start,
+            total=last,
+            file=sys.stderr if live else _Lines(),
+            mininterval=0.5 if live else 30,
+            maxinterval=60,
+            smoothing=0,
+            dynamic_ncols=live,
+            leave=False,
+            bar_format="{percentage:3.0f}%|{bar}| {n}/{total}{postfix}, {remaining} left",
+        )
+
+    def advance(self, loss: float | None, tokens_per_second: float | None) -> None:
+        if self._bar is None:
+            return
+        if loss is not None and tokens_per_second:
+            self._bar.set_postfix_str(f"loss {loss:.3f}, {count(tokens_per_second)} tokens/s", refresh=False)
+        self._bar.update()
+
+    def close_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def evaluation(self, row: records.Record) -> None:
+        self.say(f"step {row['step']:>7,}" + "".join(f"  {key} {row[key]:.4f}" for key in _COLUMNS if key in row))
+
+    def conclude(self, summary: records.Record) -> None:
+        losses = summary["val_loss_by_compartment"]
+        bits = summary.get("bits_per_byte_by_compartment")
+        self.say("\ncompartment  val loss" + ("  bits/byte" if bits else ""))
+        for index, loss in enumerate(losses):
+            self.say(f"{index:>11}  {loss:8.4f}" + (f"  {bits[index]:9.4f}" if bits and bits[index] else ""))
+        self.say(f"{'mean':>11}  {summary['val_loss']:8.4f}\n")
+        if "cosine" in summary:
+            self.say(f"cosine between compartments  {summary['cosine']:.4f}")
+        if "translation_loss" in summary:
+            self.say(f"translation loss             {summary['translation_loss']:.4f}")
+        for line in fact_lines(summary):
+            self.say(line)
+        if summary["tokens_per_second"]:
+            share = f" ({summary['share_of_peak']:.0%} of peak)" if "share_of_peak" in summary else ""
+            self.say(f"tokens a second              {summary['tokens_per_second']:,.0f}{share}")

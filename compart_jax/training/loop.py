@@ -1,0 +1,166 @@
+"""The training loop, from a state at some step to the end of the run."""
+
+import collections
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+
+import jax
+import jax.numpy as jnp
+from etils import epath
+
+from compart_jax.distributed import devices, hosts, sharding
+from compart_jax.errors import DivergedError, StoppedBySignal
+from compart_jax.hooks import Metric, Setting
+from compart_jax.io import records, storage
+from compart_jax.training import optimizer, profile
+from compart_jax.training.checkpoint import Checkpoints
+from compart_jax.training.display import Display
+from compart_jax.training.input_pipeline import Batches
+from compart_jax.training.metric_writers import Journal
+from compart_jax.training.schedule import Timetable
+from compart_jax.training.signals import StopRequest, StopVote
+from compart_jax.training.step import Scalars, State, Step
+from compart_jax.training.throughput import Meter
+
+# The host reads a step's loss this many steps late, so that the devices always have work queued.
+_STEPS_AHEAD = 2
+# A profile leaves out the first steps, which compile and warm up.
+_STEPS_BEFORE_PROFILE = 2
+
+
+@dataclasses.dataclass
+class Loop:
+    setting: Setting
+    update: Step
+    batches: Batches
+    metrics: Mapping[str, Metric]
+    timetable: Timetable
+    folder: epath.Path
+    checkpoints: Checkpoints
+    journal: Journal
+    display: Display
+    stop: StopRequest
+    confirm_claim: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        config = self.setting.config
+        self._tokens_per_step = config.train.batch_size * config.model.context
+        self._meter = Meter(self._tokens_per_step)
+        self._unread: collections.deque[tuple[int, Scalars]] = collections.deque()
+        self._scalars: dict[str, float] = {}
+        self._vote = StopVote(self.stop, self.setting, _STEPS_AHEAD)
+        self._profile = contextlib.ExitStack()
+        self._all_finite = self.setting.jit(
+            lambda tree: jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
+        )
+
+    def run(self, state: State, resumed_step: int | None) -> records.Record:
+        """Trains to the last step, and returns the summary."""
+        start, last = resumed_step or 0, self.timetable.last
+        recorded = any(row["step"] == start for row in records.evaluations(self.journal.rows))
+        if start in self.timetable.evaluations and not recorded:
+            self._record(start, state)
+        self._save_if_due(start, state, self._vote())
+
+        numbers = sharding.local_rows(self.setting.mesh, self.setting.config.train.batch_size)
+        self.display.open_bar(start, last)
+        with self._profile, contextlib.closing(self.batches.stream(start, last, numbers)) as batches:
+            for step, batch in enumerate(batches, start + 1):
+                state, scalars = self.update(state, batch, step - 1)
+                self._unread.append((step, scalars))
+                self._after_step(step, state, step - start)
+        self.display.close_bar()
+        self.checkpoints.wait()
+        conclusions = [metric.conclude(state.params) for metric in self.metrics.values()]
+        self.confirm_claim()
+        summary = self._summary()
+        for entries, files in conclusions:
+            summary |= entries
+            for name in files if hosts.is_first() else ():
+                storage.write_whole(self.folder / name, files[name])
+        return summary
+
+    def _after_step(self, step: int, state: State, steps_here: int) -> None:
+        timetable = self.timetable
+        writes = step in timetable.evaluations or timetable.logs(step)
+        profile_end = _STEPS_BEFORE_PROFILE + self.setting.config.log.profile_steps
+        profile_turns = profile_end > _STEPS_BEFORE_PROFILE and steps_here in (_STEPS_BEFORE_PROFILE, profile_end)
+        signal_number = self._vote()
+        pauses = writes or profile_turns or steps_here == 1 or timetable.saves(step) or signal_number
+        self._read_scalars(leave=0 if pauses else _STEPS_AHEAD)
+        if pauses:
+            self._meter.pause(step)
+            if profile_turns:
+                self._turn_profile(on=steps_here < profile_end)
+            if writes:
+                self._record(step, state)
+            self._save_if_due(step, state, signal_number)
+            self._meter.resume(step)
+        self.display.advance(self._scalars.get("train_loss"), self._meter.recent)
+
+    def _read_scalars(self, leave: int) -> None:
+        while len(self._unread) > leave:
+            step, scalars = self._unread.popleft()
+            self._scalars = {key: float(value) for key, value in jax.device_get(scalars).items()}
+            self._require_finite(step, self._scalars)
+
+    def _record(self, step: int, state: State) -> None:
+        row = {"step": step, "tokens": step * self._tokens_per_step, "loss": self.update.loss_name, **self._scalars}
+        if step:
+            row["learning_rate"] = optimizer.learning_rate(self.setting.config, step - 1)
+        if step in self.timetable.evaluations:
+            for metric in self.metrics.values():
+                row |= metric(state.params)
+            self._require_finite(step, {"val_loss": row["val_loss"]})
+            self.display.evaluation(row)
+        else:
+            # Evaluations hold no timing, so that they repeat bit for bit.
+            row |= self._speed(self._meter.recent, self.update.flops_at(step - 1))
+        self.confirm_claim()
+        self.journal.add(row)
+
+    def _save_if_due(self, step: int, state: State, signal_number: int) -> None:
+        self.checkpoints.check()
+        if self.timetable.saves(step) or signal_number:
+            if not self._all_finite(state):
+                raise self._diverged(step, "a parameter is not finite")
+            self.confirm_claim()
+            self.journal.make_durable()
+            self.checkpoints.save(step, state, self.journal.rows)
+        if signal_number:
+            self.checkpoints.wait()
+            raise StoppedBySignal(f"Stopped and saved at step {step:,}. The same command continues.", signal_number)
+
+    def _require_finite(self, step: int, values: dict[str, float]) -> None:
+        for key, value in values.items():
+            if not math.isfinite(value):
+                raise self._diverged(step, f"{key} is {value}")
+
+    def _diverged(self, step: int, what: str) -> DivergedError:
+        self.journal.make_durable()
+        self.checkpoints.wait()
+        saved = self.checkpoints.newest_step
+        left = "No checkpoint was due yet" if saved is None else f"The last good checkpoint is of step {saved:,}"
+        return DivergedError(f"Non-finite loss at step {step:,}: {what}. {left}. Try a lower optimizer.learning_rate.")
+
+    def _turn_profile(self, on: bool) -> None:
+        if on and hosts.is_first():
+            self._profile.enter_context(profile.trace(self.folder))
+        else:
+            self._profile.close()
+
+    def _speed(self, tokens_per_second: float | None, flops_per_step: int) -> records.Record:
+        speed = {"tokens_per_second": tokens_per_second}
+        peak = devices.peak_flops(self.setting.device, self.setting.config.model.dtype)
+        if peak and tokens_per_second:
+            flops_per_second = flops_per_step * tokens_per_second / self._tokens_per_step
+            speed["share_of_peak"] = flops_per_second / (peak * self.setting.mesh.size)
+        return speed
+
+    def _summary(self) -> records.Record:
+        # A run that resumed at its last step has timed nothing itself.
+        logged = [row["tokens_per_second"] for row in self.journal.rows if row.get("tokens_per_second")]
+        rate = self._meter.overall or (logged[-1] if logged else None)
+        return records.evaluations(self.journal.rows)[-1] | self._speed(rate, self.update.flops)

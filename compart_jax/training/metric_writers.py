@@ -1,0 +1,36 @@
+"""Writes each row of metrics to `metrics.jsonl` and to TensorBoard, on the first host alone."""
+
+from etils import epath
+
+from compart_jax.distributed import hosts
+from compart_jax.io import records
+
+
+class Journal:
+    def __init__(self, folder: epath.Path, rows: list[records.Record], tensorboard: bool) -> None:
+        """Starts from the `rows` that the resumed checkpoint holds. The run is about to write any later ones again."""
+        self.rows, self._folder = rows, folder
+        self._file = records.MetricsFile(folder, rows) if hosts.is_first() else None
+        self._board = None
+        if self._file and tensorboard:
+            from compart_jax.training.tensorboard import Board  # Slow to import.
+
+            self._board = Board(folder, first_step=rows[-1]["step"] + 1 if rows else 0)
+
+    def add(self, row: records.Record) -> None:
+        if self.rows and self.rows[-1]["step"] == row["step"]:
+            # The run was cut short to end at a step that had only been logged. Evaluations hold no timing.
+            logged = self.rows.pop()
+            row = {key: logged[key] for key in logged if key not in ("tokens_per_second", "share_of_peak")} | row
+            self._file = self._file and records.MetricsFile(self._folder, self.rows)
+        self.rows.append(row)
+        if self._file:
+            self._file.add(row)
+        if self._board:
+            self._board.add(row)
+
+    def make_durable(self) -> None:
+        if self._file:
+            self._file.make_durable()
+        if self._board:
+            self._board.file.make_durable()

@@ -1,0 +1,86 @@
+"""Reads `init.weights`, and refuses weights whose ids or shapes mean something else than this run's."""
+
+import numpy as np
+
+from compart_jax.config import resolving
+from compart_jax.errors import UserError
+from compart_jax.io import records, storage
+from compart_jax.model import Params, torch_weights
+from compart_jax.model.decoder import TABLES, flatten, unflatten
+from compart_jax.setting import Setting
+from compart_jax.training import checkpoint
+
+
+def read(setting: Setting) -> Params | None:
+    """The model's initial weights on the host, or None to draw them from the seed."""
+    name = setting.config.init.weights
+    if not name:
+        return None
+    path = storage.as_path(name)
+    if not path.exists():
+        raise UserError(
+            f"init.weights: there is no run folder or .safetensors file at {name}. "
+            "Train that run first, or name another with --config.init.weights."
+        )
+    if not path.is_dir():
+        found = torch_weights.read(path)
+        return _fit(setting, found, len(found.get("head", ())))
+    one_step = path.parent.name == records.CHECKPOINTS and path.name.isdecimal()
+    folder, step = (path.parent.parent, int(path.name)) if one_step else (path, None)
+    stored = records.read_config(folder)
+    _check_same_ids(setting, stored)
+    blocks = stored["compartments"] if stored["vocab"]["offset"] else 1
+    return _fit(setting, checkpoint.read_weights(folder, step)[1], blocks * stored["data"]["vocab_size"] + 1)
+
+
+def _check_same_ids(setting: Setting, stored: records.Record) -> None:
+    name, old_data, new_data = setting.config.init.weights, stored["run"]["data"], setting.data.record
+    tokenizers = old_data["tokenizer_fingerprint"], new_data["tokenizer_fingerprint"]
+    if all(tokenizers) and tokenizers[0] != tokenizers[1]:
+        raise UserError(
+            f"init.weights: {name} was trained with another tokenizer than the one that made {new_data['folder']}. "
+            f"Prepare this data with the tokenizer in {old_data['folder']}."
+        )
+    old = resolving.identity(records.settings_of(stored)) | {"vocab.shared_tokens": old_data["shared_tokens"]}
+    new = resolving.identity(setting.config) | {"vocab.shared_tokens": new_data["shared_tokens"]}
+    binding: tuple[str, ...] = ("model.layers", "model.width", "model.head_size", "model.compartment_vectors")
+    binding += ("model.kv_heads", "model.norm", "model.mlp", "model.tied_head", "data.vocab_size")
+    if old["compartments"] > 1 or not setting.config.init.duplicate:
+        binding += ("compartments", "vocab.")
+    if old["facts.source"] and new["facts.source"] and not setting.config.train.steps:
+        # Its answers would be filed under doses that it never got.
+        binding += ("facts.", "biographies.", "word_translation.")
+        old, new = old | old_data["files"], new | new_data["files"]
+    for key, value in old.items():
+        if key.startswith(binding) and value != new.get(key):
+            cure = " To copy one compartment to many, set init.duplicate=true." if key == "compartments" else ""
+            values = "" if isinstance(value, list) else f" ({value} there, {new.get(key)} here)"
+            raise UserError(f"init.weights: {name} differs from this run in {key}{values}.{cure}")
+
+
+def _fit(setting: Setting, found: Params, found_ids: int) -> Params:
+    """Pads the tables. One compartment's weights go to compartment 0, for duplication to copy."""
+    name, vocab = setting.config.init.weights, setting.vocab
+    widened = setting.config.init.duplicate and found_ids == vocab.base_size + 1
+    if found_ids != vocab.size and not widened:
+        raise UserError(
+            f"init.weights: {name} has {found_ids:,} ids, but {vocab.blocks} x {vocab.base_size:,} + 1 = "
+            f"{vocab.size:,} are needed. Set compartments and data.vocab_size to those of the weights."
+        )
+    flat = flatten(found)
+    shapes = flatten(setting.decoder.shapes())
+    if unmatched := sorted(flat.keys() ^ shapes.keys()):
+        side = "holds" if unmatched[0] in flat else "lacks"
+        raise UserError(
+            f"init.weights: {name} {side} {unmatched[0]}. Check model.layers and model.compartment_vectors."
+        )
+    for key, wanted in shapes.items():
+        value = flat[key]
+        if key in TABLES and len(value) >= found_ids:
+            flat[key] = np.zeros((len(wanted), value.shape[1]), np.float32)
+            flat[key][: found_ids - 1], flat[key][vocab.marker] = value[: found_ids - 1], value[found_ids - 1]
+        elif key == "compartment_vectors":
+            flat[key] = np.repeat(value[:1], len(wanted), axis=0) if widened else value[: len(wanted)]
+        if flat[key].shape != wanted.shape:
+            raise UserError(f"init.weights: {key} in {name} is {value.shape}, not {wanted.shape}. Check model.width.")
+    return unflatten(flat)
