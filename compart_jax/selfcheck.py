@@ -39,7 +39,7 @@ def selfcheck(workdir: "PathLike", config: "ConfigDict | None" = None, *, quiet:
     found: dict[str, Any] = {}
 
     def say(text: str) -> None:
-        if hosts.is_first() and not quiet:
+        if hosts.is_process_zero() and not quiet:
             print(text, flush=True)
 
     def note(name: str, finding: checks.Finding) -> None:

@@ -54,8 +54,8 @@ def build(
     chips = chips or devices.devices(config.train.batch_size // config.train.microbatches)
     data = open_data(config)
     config.data.vocab_size = data.vocab_size
-    vocab_map = vocab.build(config, data.shared_tokens)
+    vocab_map = vocab.build(config.vocab, config.compartments, data.vocab_size, data.shared_tokens)
     if config.model.mask_documents and data.end_of_document is None:
         raise UserError("model.mask_documents needs the tokenizer's end-of-document id. Use shards made by prepare.")
-    decoder = Decoder.from_config(config, vocab_map.size, vocab_map.copies_of(data.end_of_document))
+    decoder = Decoder.from_config(config.model, vocab_map, data.end_of_document)
     return Setting(config, data, vocab_map, decoder, sharding.make_mesh(config, decoder, chips))

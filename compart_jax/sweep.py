@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from etils import epath
 
-    from compart_jax.sweeps.planning import Condition
+    from compart_jax.sweeps.planning import PlannedCondition
 
 __all__ = ["GABER", "Experiment", "Grid", "Quote", "sweep"]
 
@@ -47,7 +47,7 @@ def sweep(
     from compart_jax.distributed import devices, hosts
 
     def say(text: str) -> None:
-        if not quiet and hosts.is_first():
+        if not quiet and hosts.is_process_zero():
             print(text, flush=True)
 
     default_scale = devices.default_scale()
@@ -83,7 +83,7 @@ def sweep(
         say(listing.dry_run(table, planned))
         return table
     with storage.explained(workdir):
-        hosts.from_first(lambda: _record(folder, experiment, scale, planned, chosen_seeds))
+        hosts.from_process_zero(lambda: _record(folder, experiment, scale, planned, chosen_seeds))
         table = listing.table(runs, folder, running.train_all(runs, folder, say, quiet), sizes=False)
     say(listing.outcome(table, workdir))
     return table
@@ -105,7 +105,9 @@ def _simulate(
     folder = storage.as_path(workdir)
     with storage.explained(workdir):
         _check_folder(folder)
-        table = pd.DataFrame(hosts.from_first(lambda: simulating.run_all(experiment, folder, say))).drop(columns="key")
+        table = pd.DataFrame(hosts.from_process_zero(lambda: simulating.run_all(experiment, folder, say))).drop(
+            columns="key"
+        )
     say(table.round(2).to_string(index=False))
     return table.assign(state=ledger.FINISHED)
 
@@ -137,7 +139,7 @@ def _check_folder(folder: "epath.Path") -> None:
 
 
 def _record(
-    folder: "epath.Path", experiment: Experiment, scale: str, planned: "list[Condition]", seeds: list[int]
+    folder: "epath.Path", experiment: Experiment, scale: str, planned: "list[PlannedCondition]", seeds: list[int]
 ) -> None:
     description = {
         "experiment": experiment.name,

@@ -16,8 +16,8 @@ from compart_jax.training import workdir as run_folder
 from compart_jax.training.display import Display
 from compart_jax.training.input_pipeline import Batches
 from compart_jax.training.loop import Loop
-from compart_jax.training.metric_writers import Journal
-from compart_jax.training.schedule import Timetable
+from compart_jax.training.metric_writers import MetricWriter
+from compart_jax.training.schedule import Schedule
 from compart_jax.training.signals import StopRequest
 from compart_jax.training.step import Step
 
@@ -34,9 +34,9 @@ def train(config: ConfigDict, workdir: storage.PathLike | None = None, *, quiet:
         folder = run_folder.locate(workdir)
         setting = settings.build(config)
     run_folder.check_hosts_agree(folder, setting)
-    display = Display(enabled=not quiet and hosts.is_first())
+    display = Display(enabled=not quiet and hosts.is_process_zero())
     display.say(f"{config.name} at {config.scale} scale, in {workdir}")
-    summary = hosts.from_first(lambda: _finished(setting, folder))
+    summary = hosts.from_process_zero(lambda: _finished(setting, folder))
     if summary:
         more = " Raise train.steps to continue it." if resolving.can_continue(config) else ""
         display.say(f"This run has finished its {config.train.steps:,} steps.{more}")
@@ -66,8 +66,8 @@ def _refuse_to_go_back(setting: Setting, folder: epath.Path, reached: int) -> No
 
 
 def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Record:
-    config, timetable = setting.config, Timetable(setting.config)
-    resumes = hosts.from_first(lambda: bool(checkpoint.steps(folder)))
+    config, schedule = setting.config, Schedule(setting.config)
+    resumes = hosts.from_process_zero(lambda: bool(checkpoint.steps(folder)))
     with hosts.together():
         interventions, metrics = plugins.interventions(setting), plugins.metrics(setting)
         update, batches = Step(setting, interventions), Batches(setting, interventions)
@@ -96,24 +96,24 @@ def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Reco
 
     with contextlib.ExitStack() as stack:
         confirm_claim = stack.enter_context(run_folder.claim(folder, display.say))
-        hosts.from_first(check_progress)
+        hosts.from_process_zero(check_progress)
         display.introduce(setting, description, list(interventions), batches)
         stop = stack.enter_context(StopRequest())
         with hosts.lockstep(), storage.explained(folder):
-            checkpoints = stack.enter_context(contextlib.closing(checkpoint.Checkpoints(folder, timetable.keepers)))
+            checkpoints = stack.enter_context(contextlib.closing(checkpoint.Checkpoints(folder, schedule.permanent)))
             if restored := checkpoints.restore(update.abstract_state, display.warn):
                 (resumed_step, state), rows = restored, checkpoints.rows(restored[0])
                 display.say(f"Resuming at step {resumed_step:,}.")
-                hosts.from_first(begin_records)
+                hosts.from_process_zero(begin_records)
             else:
                 resumed_step, state, rows = None, update.initial_state(initial_weights or warm_start.read(setting)), []
             del initial_weights, restored
 
-            journal = Journal(folder, rows, config.log.tensorboard)
+            writer = MetricWriter(folder, rows, config.log.tensorboard)
             stack.callback(display.close_bar)
-            parts = timetable, folder, checkpoints, journal, display, stop, confirm_claim
+            parts = schedule, folder, checkpoints, writer, display, stop, confirm_claim
             result = Loop(setting, update, batches, metrics, *parts).run(state, resumed_step)
-            summary = hosts.from_first(lambda: conclude(result))
+            summary = hosts.from_process_zero(lambda: conclude(result))
 
     if signal_number := max(hosts.gather(stop.signal_number or 0)):
         raise StoppedBySignal(f"Stopped after the last step. The run in {folder} has finished.", signal_number)

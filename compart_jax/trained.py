@@ -38,9 +38,12 @@ class Model:
         self._config = configs.override(configs.default(), keys | {"model.dtype": "float32"})
         self.step, self.compartments, self.context = step, self._config.compartments, self._config.model.context
         self._tokenizer, self._params = tokenizer, jax.device_put(params)
-        self._vocab = vocab.build(self._config, stored["run"]["data"]["shared_tokens"])
-        document_ends = self._vocab.copies_of(tokenizer.end_of_document if tokenizer else None)
-        self._decoder = Decoder.from_config(self._config, self._vocab.size, document_ends)
+        self._vocab = vocab.build(
+            self._config.vocab, self.compartments, self._config.data.vocab_size, stored["run"]["data"]["shared_tokens"]
+        )
+        self._decoder = Decoder.from_config(
+            self._config.model, self._vocab, tokenizer.end_of_document if tokenizer else None
+        )
         self._apply, self._logits = jax.jit(self._decoder.apply), jax.jit(self._decoder.logits)
 
     def encode(self, text: Text) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import contextlib
+import dataclasses
 from unittest import mock
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 from compart_jax import config, setting
 from compart_jax.distributed import devices as hardware
 from compart_jax.io import shards
+from compart_jax.model import Decoder, vocab
 from compart_jax.prepare import prepare
 from compart_jax.training import input_pipeline, plugins
 
@@ -39,6 +41,12 @@ def build(name="c8", overrides=None, device_count=1):
     """The setting of a packaged config at smoke scale."""
     hardware.start()
     return setting.build(config.load(f"{name}:smoke", overrides), jax.devices()[:device_count])
+
+
+def decoder_of(loaded, copies):
+    """A config's decoder over this many copies of its base vocabulary, without opening its data."""
+    vocab_map = vocab.build(config.default().vocab, copies, loaded.data.vocab_size)
+    return dataclasses.replace(Decoder.from_config(loaded.model, vocab_map), compartments=loaded.compartments)
 
 
 def batches_of(built):

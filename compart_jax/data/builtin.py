@@ -12,7 +12,7 @@ import filelock
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
 from compart_jax.text import bpe
-from compart_jax.text.readers.reading import Items, Reading, Source
+from compart_jax.text.readers.reading import Input, Items, Reading
 from compart_jax.text.writer import hashing, pipeline
 from compart_jax.text.writer.progress import Console
 
@@ -92,7 +92,7 @@ def _build(files: list[bytes], vocab_size: int, folder: pathlib.Path) -> None:
     pipeline.run(job)
 
 
-class _Documents(Source):
+class _Documents(Input):
     def __init__(self, documents: list[str]) -> None:
         super().__init__("standard library", sum(map(len, documents)), stamp="")
         self._documents = documents

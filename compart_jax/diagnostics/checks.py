@@ -82,7 +82,7 @@ class Training:
     def checkpoint(self, folder: epath.Path) -> Finding:
         """Saves the state that `speed` left, and reads it back."""
         start = time.perf_counter()
-        with contextlib.closing(Checkpoints(folder, keepers=())) as checkpoints:
+        with contextlib.closing(Checkpoints(folder, permanent=())) as checkpoints:
             checkpoints.save(1, self._state)
             checkpoints.wait()
             saved = time.perf_counter()
@@ -126,8 +126,8 @@ def scratch_folder(workdir: epath.Path, say: Callable[[str], None]) -> Iterator[
             hosts.gather(None)
     finally:
         # A bucket that could not be claimed cannot be listed either.
-        if hosts.is_first() and (claimed or not storage.is_remote(folder)) and folder.exists():
+        if hosts.is_process_zero() and (claimed or not storage.is_remote(folder)) and folder.exists():
             folder.rmtree()
-        for parent in made if hosts.is_first() else []:
+        for parent in made if hosts.is_process_zero() else []:
             with contextlib.suppress(OSError):  # Something else has been put there.
                 parent.rmdir()

@@ -16,7 +16,7 @@ from compart_jax.setting import Setting
 
 # On one device. The plain loss needs all their logits.
 _MOST_POSITIONS = 2048
-# With logits this far apart, the rivals carry enough of the gradient for a fault in their part to show.
+# With logits this far apart, the non-targets carry enough of the gradient for a fault in their part to show.
 _LOGIT_SPREAD = 4.0
 _LOSS_TOLERANCE, _FLOAT32_TOLERANCE, _BFLOAT16_TOLERANCE = 1e-4, 1e-4, 1e-2
 

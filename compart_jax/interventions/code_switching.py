@@ -26,11 +26,11 @@ class CodeSwitching(Intervention):
         if not self.setting.mixes_at(step):
             return rows
         config, seed = self.setting.config, self.setting.config.data.seed
-        places_Bx1 = (step * config.train.batch_size + numbers)[:, None]
-        words_BxL = places_Bx1 * (config.model.context + 1) + np.cumsum(self._starts_word[rows.tokens_BxL], axis=1)
+        indices_Bx1 = (step * config.train.batch_size + numbers)[:, None]
+        words_BxL = indices_Bx1 * (config.model.context + 1) + np.cumsum(self._starts_word[rows.tokens_BxL], axis=1)
         switched = draws.uniform(seed, "switched words", words_BxL) < config.code_switching.probability
-        switched &= draws.uniform(seed, "mixed rows", places_Bx1) < config.code_switching.ratio
-        gaps_Bx1 = 1 + draws.integers(seed, "other compartment", places_Bx1, config.compartments - 1)
+        switched &= draws.uniform(seed, "mixed rows", indices_Bx1) < config.code_switching.ratio
+        gaps_Bx1 = 1 + draws.integers(seed, "other compartment", indices_Bx1, config.compartments - 1)
         compartments = (rows.compartments_BxL + switched * gaps_Bx1) % config.compartments
         return Rows(rows.tokens_BxL, compartments.astype(np.int32))
 

@@ -27,12 +27,12 @@ class Facts(Intervention):
         first, stop = (at * self._fact_rows.count // config.train.steps for at in (step, step + 1))
         ranks = draws.permutation(config.facts.seed, f"fact rows {step}", config.train.batch_size)[numbers]
         chosen = np.flatnonzero(ranks < stop - first)
-        places = first + ranks[chosen]
-        packed, languages = self._fact_rows.at(places)
+        indices = first + ranks[chosen]
+        packed, languages = self._fact_rows.at(indices)
         tokens, compartments = (each.copy() for each in rows)
         for language in np.unique(languages).tolist():
             compartment, own = language % config.compartments, languages == language
-            text = self.setting.data.sources[compartment].rows("after facts", places[own])
+            text = self.setting.data.sources[compartment].rows("after facts", indices[own])
             tokens[chosen[own]] = np.where(packed[own] == UNFILLED, text, packed[own])
             compartments[chosen[own]] = compartment
         return Rows(tokens, compartments)

@@ -1,10 +1,13 @@
 """Turns some rows into one text in two compartments: `[marker] text in a [marker] text in b`."""
 
+from typing import Any
+
 import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.hooks import MARKER, Intervention, Rows, Setting
+from compart_jax.hooks import MARKER, Intervention, Metric, Params, Rows, Setting
+from compart_jax.metrics import scoring
 
 
 def layout(length: int, mode: str, chunk: int) -> tuple[np.ndarray, np.ndarray]:
@@ -31,9 +34,9 @@ class Translation(Intervention):
         config = self.setting.config
         if not self.setting.mixes_at(step):
             return rows
-        places = step * config.train.batch_size + numbers
-        chosen = draws.uniform(config.data.seed, "translation rows", places) < config.translation.ratio
-        pairs = draws.distinct_pairs(config.data.seed, "translation pairs", places, config.compartments)
+        indices = step * config.train.batch_size + numbers
+        chosen = draws.uniform(config.data.seed, "translation rows", indices) < config.translation.ratio
+        pairs = draws.distinct_pairs(config.data.seed, "translation pairs", indices, config.compartments)
         translated = render(self.setting, rows.tokens_BxL, *pairs)
         return Rows(*(np.where(chosen[:, None], new, old) for new, old in zip(translated, rows, strict=True)))
 
@@ -46,3 +49,22 @@ def intervention(setting: Setting) -> Intervention | None:
         raise UserError(f"Translation rows need an even model.context of 4 or more, not {config.model.context}.")
     setting.data.require_one_source("translation.ratio")
     return Translation(setting)
+
+
+class TranslationLoss(Metric):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        config = setting.config
+        text = setting.data.sources[0].validation(config.eval.rows)
+        first, second = draws.distinct_pairs(0, "validation pairs", np.arange(len(text)), config.compartments)
+        self._rows = render(setting, text, first, second)
+        translated = (self._rows.compartments_BxL == second[:, None]) & (self._rows.tokens_BxL != MARKER)
+        self._counted = translated[:, 1:]
+        self._score = scoring.Scorer(setting)
+
+    def __call__(self, params: Params) -> dict[str, Any]:
+        return {"translation_loss": float(self._score(params, self._rows)[self._counted].mean())}
+
+
+def metric(setting: Setting) -> Metric | None:
+    return TranslationLoss(setting) if setting.config.translation.ratio else None

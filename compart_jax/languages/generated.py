@@ -11,7 +11,7 @@ _PHRASE = re.compile(rf"{WORD.pattern}(?: {WORD.pattern})*")
 _RANK_OF_KNOWN = 500
 
 
-class Language:
+class GeneratedLanguage:
     """More frequent words are shorter. Numbers stay as they are, and so do names and other words that `counts` lacks.
 
     Between the first and the last word of a phrase, the order is reversed.

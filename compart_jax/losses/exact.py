@@ -45,7 +45,7 @@ class ExactLoss:
 
     def _run_kernel(
         self, hidden: jax.Array, head_VxD: jax.Array, targets: jax.Array, weights: jax.Array, with_grads: bool
-    ) -> tuple[interface.Positions, interface.Rivals]:
+    ) -> tuple[interface.Positions, interface.NonTargets]:
         first_row = lax.axis_index(VOCAB) * len(head_VxD)
         positions = flat_positions(hidden, head_VxD, targets - first_row, weights)
         positions = positions._replace(target_logits_N=lax.psum(positions.target_logits_N, VOCAB))
@@ -84,7 +84,7 @@ def flat_positions(
     return interface.Positions(hidden_NxD, targets_N, target_logits_N, weights.reshape(-1))
 
 
-def add_targets(positions: interface.Positions, head_VxD: jax.Array, found: interface.Rivals) -> LossAndGrads:
+def add_targets(positions: interface.Positions, head_VxD: jax.Array, found: interface.NonTargets) -> LossAndGrads:
     """Completes a kernel's result with the targets' part of the gradients."""
     assert found.hidden_grad_NxD is not None and found.head_grad_VxD is not None
     losses_N = interface.losses(found.log_sum_N, positions.target_logits_N)

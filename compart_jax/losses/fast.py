@@ -18,7 +18,7 @@ from jax.sharding import PartitionSpec as P
 from compart_jax.distributed.sharding import ALL_AXES, ROWS
 from compart_jax.losses import exact
 from compart_jax.losses.kernels import xla
-from compart_jax.losses.kernels.interface import MASKED, Positions, Rivals
+from compart_jax.losses.kernels.interface import MASKED, NonTargets, Positions
 
 # The sampled positions cost one part in this many of the own blocks' arithmetic.
 _OWN_TO_SAMPLED = 4
@@ -65,12 +65,14 @@ class FastLoss:
         sampled_loss, sampled_grad, head_grad = exact.add_targets(sampled, head_VxD, found)
 
         own = everywhere._replace(weights_N=everywhere.weights_N.at[picked].add(-sampled.weights_N))
-        own_loss, hidden_grad, head_grad = exact.add_targets(own, head_VxD, self._own_rivals(own, head_VxD, head_grad))
+        own_loss, hidden_grad, head_grad = exact.add_targets(
+            own, head_VxD, self._own_non_targets(own, head_VxD, head_grad)
+        )
         hidden_grad = hidden_grad.at[picked].add(sampled_grad).reshape(hidden.shape)
         return lax.psum(own_loss + sampled_loss, ALL_AXES), hidden_grad, lax.psum(head_grad, ALL_AXES)
 
-    def _own_rivals(self, positions: Positions, head_VxD: jax.Array, head_grad_VxD: jax.Array) -> Rivals:
-        """The rivals in each target's block and the marker. Their gradient is added to `head_grad_VxD`."""
+    def _own_non_targets(self, positions: Positions, head_VxD: jax.Array, head_grad_VxD: jax.Array) -> NonTargets:
+        """The non-targets in each target's block and the marker. Their gradient is added to `head_grad_VxD`."""
         count, hidden_NxD = len(positions.targets_N), positions.hidden_NxD.astype(jnp.float32)
         marker_row_D = head_VxD[self.marker].astype(jnp.float32)
         marker_logits_N = jnp.where(positions.targets_N == self.marker, MASKED, (hidden_NxD * marker_row_D).sum(-1))
@@ -87,17 +89,17 @@ class FastLoss:
                 lambda x: x.at[members[index]].get(mode="fill", fill_value=0), (positions, marker_logits_N)
             )
             with_marker = functools.partial(jnp.logaddexp, marker_logits_R)
-            buffers, new = xla.chunk_rivals(part, window(chunk_blocks[index]), with_marker, buffers)
+            buffers, new = xla.chunk_non_targets(part, window(chunk_blocks[index]), with_marker, buffers)
             return buffers, jax.tree.map(lambda old, x: old.at[members[index]].set(x, mode="drop"), found, new)
 
         buffers = dataclasses.replace(window(jnp.int32(0)).buffers(chunk), head_grad_VxD=head_grad_VxD)
-        empty = Rivals(jnp.zeros(count), jnp.zeros(hidden_NxD.shape))
+        empty = NonTargets(jnp.zeros(count), jnp.zeros(hidden_NxD.shape))
         buffers, found = lax.fori_loop(0, chunks, one_chunk, (buffers, empty))
 
         log_total_N = jnp.logaddexp(found.log_sum_N, positions.target_logits_N)
         marker_grad_Nx1 = (positions.weights_N * jnp.exp(marker_logits_N - log_total_N))[:, None]
         head_grad_VxD = buffers.head_grad_VxD.at[self.marker].add((marker_grad_Nx1 * hidden_NxD).sum(0))
-        return Rivals(found.log_sum_N, found.hidden_grad_NxD + marker_grad_Nx1 * marker_row_D, head_grad_VxD)
+        return NonTargets(found.log_sum_N, found.hidden_grad_NxD + marker_grad_Nx1 * marker_row_D, head_grad_VxD)
 
     def _blocks_of(self, targets_N: jax.Array) -> jax.Array:
         # Before a marker, the probability that is not the marker's lies in the block of the text so far.

@@ -13,6 +13,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from compart_jax.model import layers
+from compart_jax.model.vocab import VocabMap
 
 Params = dict[str, Any]
 # Reads the embedding's rows for some ids.
@@ -56,10 +57,11 @@ class Decoder:
     document_ends: tuple[int, ...] = ()  # The joint ids that attention does not look back past.
 
     @classmethod
-    def from_config(cls, config: ConfigDict, vocab_size: int, document_ends: tuple[int, ...] = ()) -> "Decoder":
-        shape = {key: value for key, value in config.model.items() if key not in ("context", "mask_documents")}
-        masked = document_ends if config.model.mask_documents else ()
-        return cls(vocab_size, config.compartments, document_ends=masked, **shape)
+    def from_config(cls, model: ConfigDict, vocab: VocabMap, end_of_document: int | None = None) -> "Decoder":
+        """`model` is the config's section of that name, and `end_of_document` a base id."""
+        shape = {key: value for key, value in model.items() if key not in ("context", "mask_documents")}
+        document_ends = vocab.copies_of(end_of_document if model.mask_documents else None)
+        return cls(vocab.size, vocab.compartments, document_ends=document_ends, **shape)
 
     @property
     def tables(self) -> tuple[str, ...]:
@@ -142,9 +144,9 @@ class _Network(nn.Module):
         """Numbers each position's document. An end-of-document id opens the next one, whose start it predicts."""
         if not self.shape.document_ends:
             return None
-        # The second half of a translation row, which starts with the marker, has to see the first.
-        is_plain_row = ids_BxL[:, :1] != self.shape.vocab_size - 1
-        return jnp.cumsum(jnp.isin(ids_BxL, jnp.array(self.shape.document_ends)) & is_plain_row, axis=1)
+        # A sequence that opens with the marker, the last id, is one document whatever it holds.
+        is_unmarked = ids_BxL[:, :1] != self.shape.vocab_size - 1
+        return jnp.cumsum(jnp.isin(ids_BxL, jnp.array(self.shape.document_ends)) & is_unmarked, axis=1)
 
     def _init_table(self, key: jax.Array) -> jax.Array:
         shape = self.shape

@@ -1,6 +1,7 @@
 """The one map between a compartment's base ids and the model's joint ids."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from ml_collections import ConfigDict
 
 from compart_jax import draws
 
-# The base id of the translation marker, in every compartment.
+# The base id of the marker, the one token that belongs to no compartment.
 MARKER = -1
 
 
@@ -59,16 +60,15 @@ class VocabMap:
         return jnp.asarray(self.base_by_joint)[joint], joint % self.marker // self.base_size
 
 
-def build(config: ConfigDict, shared_tokens: ArrayLike | tuple[int, ...] | list[int] = ()) -> VocabMap:
-    """The map of a resolved config. `shared_tokens` keep compartment 0's ids everywhere."""
-    compartments, base_size = config.compartments, config.data.vocab_size
-    blocks = compartments if config.vocab.offset else 1
+def build(config: ConfigDict, compartments: int, base_size: int, shared_tokens: Sequence[int] = ()) -> VocabMap:
+    """`config` is the `vocab` section. `shared_tokens` keep compartment 0's ids everywhere."""
+    blocks = compartments if config.offset else 1
     joint_CxV = np.empty((compartments, base_size), np.int32)
     base_by_joint = np.full(blocks * base_size + 1, MARKER, np.int32)
     for compartment in range(compartments):
         order = np.arange(base_size)
-        if config.vocab.permute and compartment > 0:
-            order = draws.permutation(config.vocab.permutation_seed, f"vocabulary {compartment}", base_size)
+        if config.permute and compartment > 0:
+            order = draws.permutation(config.permutation_seed, f"vocabulary {compartment}", base_size)
         joint_CxV[compartment] = order + compartment % blocks * base_size
         base_by_joint[joint_CxV[compartment]] = np.arange(base_size)
     shared = np.asarray(shared_tokens, np.int64)

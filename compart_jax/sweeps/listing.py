@@ -9,13 +9,13 @@ from etils import epath
 
 from compart_jax.io import storage
 from compart_jax.sweeps import ledger
-from compart_jax.sweeps.planning import Condition, Run
+from compart_jax.sweeps.planning import PlannedCondition, PlannedRun
 from compart_jax.training.display import count
 
 _COLUMNS = ["run", "grid", "condition", "seed", "state", "failure", "steps", "tokens"]
 
 
-def table(runs: Sequence[Run], workdir: epath.Path, failures: Mapping[str, str], sizes: bool) -> pd.DataFrame:
+def table(runs: Sequence[PlannedRun], workdir: epath.Path, failures: Mapping[str, str], sizes: bool) -> pd.DataFrame:
     rows = []
     for run in runs:
         condition = run.condition
@@ -34,7 +34,7 @@ def heading(
     return f"{name} at {scale} scale, in {workdir}: {points} conditions x {seeds} seeds = {points * seeds} runs{share}"
 
 
-def dry_run(runs: pd.DataFrame, planned: Sequence[Condition]) -> str:
+def dry_run(runs: pd.DataFrame, planned: Sequence[PlannedCondition]) -> str:
     values = {each.name: " ".join(f"{key}={value}" for key, value in each.point.values.items()) for each in planned}
     rows = [("run", "grid", "state", "parameters", "tokens", "FLOP", "")]
     for run in runs.to_dict("records"):

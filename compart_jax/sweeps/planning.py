@@ -20,11 +20,11 @@ from compart_jax.training.step import Step
 
 
 @dataclasses.dataclass
-class Condition:
+class PlannedCondition:
     name: str
     settings: conditions.Settings
     point: Point
-    after: "Condition | None"
+    after: "PlannedCondition | None"
     resolved: ConfigDict
     missing_data: str | None  # Why noise stood in for the data, in a dry run.
     grids: list[Grid] = dataclasses.field(default_factory=list)  # Each one that holds it.
@@ -42,8 +42,8 @@ class Condition:
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
-    condition: Condition
+class PlannedRun:
+    condition: PlannedCondition
     seed: int
 
     @property
@@ -51,11 +51,11 @@ class Run:
         return conditions.run_name(self.condition.name, self.seed)
 
     @property
-    def after(self) -> "Run | None":
-        return Run(self.condition.after, self.seed) if self.condition.after else None
+    def after(self) -> "PlannedRun | None":
+        return PlannedRun(self.condition.after, self.seed) if self.condition.after else None
 
     @property
-    def root(self) -> "Run":
+    def root(self) -> "PlannedRun":
         return self.after.root if self.after else self
 
     def config(self, workdir: storage.PathLike) -> ConfigDict:
@@ -63,10 +63,10 @@ class Run:
         return configs.override(self.condition.point.config, {"seed": self.seed, "name": self.condition.name} | start)
 
 
-def conditions_of(points: Sequence[Point], dry_run: bool) -> list[Condition]:
+def conditions_of(points: Sequence[Point], dry_run: bool) -> list[PlannedCondition]:
     """One for each set of points that are the same run. A dry run does without the data."""
-    by_name: dict[str, Condition] = {}
-    by_point: dict[int, Condition] = {}
+    by_name: dict[str, PlannedCondition] = {}
+    by_point: dict[int, PlannedCondition] = {}
     for point in points:
         try:
             found = _check(point, by_point[id(point.after)] if point.after else None, dry_run)
@@ -77,7 +77,7 @@ def conditions_of(points: Sequence[Point], dry_run: bool) -> list[Condition]:
     return list(by_name.values())
 
 
-def runs_of(planned: Sequence[Condition], seeds: Sequence[int]) -> list[Run]:
+def runs_of(planned: Sequence[PlannedCondition], seeds: Sequence[int]) -> list[PlannedRun]:
     for condition in planned:
         fixed = condition.settings.keys()
         if len(seeds) > 1 and "data.seed" in fixed and fixed & {"init.seed", "init.weights"}:
@@ -85,10 +85,10 @@ def runs_of(planned: Sequence[Condition], seeds: Sequence[int]) -> list[Run]:
                 "data.seed and the initial weights are both fixed, so every seed would be the same run. "
                 "Leave one of them unset, or take one seed."
             )
-    return [Run(condition, seed) for seed in seeds for condition in planned]
+    return [PlannedRun(condition, seed) for seed in seeds for condition in planned]
 
 
-def share(runs: Sequence[Run], task: int, tasks: int) -> list[Run]:
+def share(runs: Sequence[PlannedRun], task: int, tasks: int) -> list[PlannedRun]:
     """One task's runs. Tasks get about equal arithmetic, and a run goes with the one that it starts from."""
     if tasks == 1:
         return list(runs)
@@ -102,7 +102,7 @@ def share(runs: Sequence[Run], task: int, tasks: int) -> list[Run]:
     return [run for run in runs if owners[run.root.name] == task]
 
 
-def _check(point: Point, after: Condition | None, dry_run: bool) -> Condition:
+def _check(point: Point, after: PlannedCondition | None, dry_run: bool) -> PlannedCondition:
     missing = []
 
     def open_data(config: ConfigDict) -> sources.Data:
@@ -122,4 +122,4 @@ def _check(point: Point, after: Condition | None, dry_run: bool) -> Condition:
         raise UserError(f"init.weights: there is no run folder or .safetensors file at {weights}.")
     keys = conditions.settings_of(setting.config, setting.data.record, after.name if after else None)
     absent = missing[0] if missing else None
-    return Condition(conditions.name(keys), keys, point, after, setting.config, absent)
+    return PlannedCondition(conditions.name(keys), keys, point, after, setting.config, absent)

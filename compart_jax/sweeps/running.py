@@ -14,13 +14,15 @@ from compart_jax.distributed import hosts
 from compart_jax.errors import ReportedError, first_line
 from compart_jax.io import records, storage
 from compart_jax.sweeps import ledger
-from compart_jax.sweeps.planning import Run
+from compart_jax.sweeps.planning import PlannedRun
 from compart_jax.train import train
 
 _LOCK = ".sweep.lock"
 
 
-def train_all(runs: Sequence[Run], workdir: epath.Path, say: Callable[[str], None], quiet: bool) -> dict[str, str]:
+def train_all(
+    runs: Sequence[PlannedRun], workdir: epath.Path, say: Callable[[str], None], quiet: bool
+) -> dict[str, str]:
     """Returns why each failed run failed. A run that another sweep is training is put off to the end, then awaited."""
     failures: dict[str, str] = {}
     put_off: set[str] = set()
@@ -46,7 +48,7 @@ def train_all(runs: Sequence[Run], workdir: epath.Path, say: Callable[[str], Non
     return failures
 
 
-def _claim(stack: contextlib.ExitStack, run: Run, workdir: epath.Path, wait: bool) -> bool:
+def _claim(stack: contextlib.ExitStack, run: PlannedRun, workdir: epath.Path, wait: bool) -> bool:
     """A bucket has no lock to wait for. There, the run's own lease makes the second process fail it."""
 
     def acquire() -> bool:
@@ -58,18 +60,18 @@ def _claim(stack: contextlib.ExitStack, run: Run, workdir: epath.Path, wait: boo
             pass
         return True
 
-    return storage.is_remote(workdir) or _is_finished(run, workdir) or hosts.from_first(acquire)
+    return storage.is_remote(workdir) or _is_finished(run, workdir) or hosts.from_process_zero(acquire)
 
 
-def _is_finished(run: Run, workdir: epath.Path) -> bool:
+def _is_finished(run: PlannedRun, workdir: epath.Path) -> bool:
     try:
-        summary = hosts.from_first(lambda: records.read_summary(workdir / run.name))
+        summary = hosts.from_process_zero(lambda: records.read_summary(workdir / run.name))
     except ReportedError:  # Training meets the same fault, and then it counts as this run's failure.
         return False
     return summary is not None and summary.get("step") == run.condition.resolved.train.steps
 
 
-def _attempt(run: Run, workdir: epath.Path, quiet: bool) -> str | None:
+def _attempt(run: PlannedRun, workdir: epath.Path, quiet: bool) -> str | None:
     folder, config = workdir / run.name, run.config(workdir)
 
     def tidy() -> None:
@@ -78,7 +80,7 @@ def _attempt(run: Run, workdir: epath.Path, quiet: bool) -> str | None:
             _follow_move(folder, config.init.weights)
 
     try:
-        hosts.from_first(tidy)
+        hosts.from_process_zero(tidy)
         train(config, folder, quiet=quiet)
     except ReportedError as error:
         return str(error)
@@ -107,5 +109,5 @@ def _follow_move(folder: epath.Path, weights: str) -> None:
 def _note_failure(folder: epath.Path, failure: str) -> None:
     # A full disk may be the very failure. The sweep still lists it at its end.
     with contextlib.suppress(OSError):
-        if hosts.is_first():
+        if hosts.is_process_zero():
             ledger.write_failure(folder, failure)

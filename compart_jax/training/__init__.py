@@ -1,1 +1,1 @@
-"""What surrounds the loop: its folder, its timetable, its signals and what it shows."""
+"""What surrounds the loop: its folder, its schedule, its signals and what it shows."""

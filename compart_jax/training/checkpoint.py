@@ -35,10 +35,10 @@ class Checkpoints:
     The layout is that of Orbax's CheckpointManager, which itself holds back one host's failure for ten minutes.
     """
 
-    def __init__(self, folder: epath.Path, keepers: Collection[int]) -> None:
-        self._folder, self._keepers = folder / records.CHECKPOINTS, keepers
-        hosts.from_first(self._remove_unfinished)
-        self._steps = hosts.from_first(lambda: steps(folder))
+    def __init__(self, folder: epath.Path, permanent: Collection[int]) -> None:
+        self._folder, self._permanent = folder / records.CHECKPOINTS, permanent
+        hosts.from_process_zero(self._remove_unfinished)
+        self._steps = hosts.from_process_zero(lambda: steps(folder))
         self._saving: tuple[int, Sequence[records.Record]] = (0, ())
         self._finishing: concurrent.futures.Future | None = None
         # If a folder cannot be made in the background, the threads that write into it wait minutes for it.
@@ -77,7 +77,7 @@ class Checkpoints:
 
     def restore(self, abstract: State, warn: Callable[[str], None]) -> tuple[int, State] | None:
         """The newest undamaged checkpoint, laid out like `abstract`. Damaged newer ones are removed."""
-        step, damaged = hosts.from_first(self._survey)
+        step, damaged = hosts.from_process_zero(self._survey)
         if step is None:
             return None
         path = self._folder / str(step)
@@ -106,14 +106,14 @@ class Checkpoints:
         self._orbax.wait_until_finished()
         self._steps = sorted([*self._steps, step])
         for old in self._steps[:-_NEWEST_KEPT]:
-            if old not in self._keepers:
+            if old not in self._permanent:
                 self._remove(old)
 
     def _remove(self, step: int) -> None:
         """First marks it as unfinished, so that a crash leaves no half of a checkpoint."""
         self._steps = [other for other in self._steps if other != step]
         path = self._folder / str(step)
-        if not hosts.is_first() or not path.exists():
+        if not hosts.is_process_zero() or not path.exists():
             return
         if storage.is_remote(path):
             (path / _COMMITTED).unlink()

@@ -46,9 +46,9 @@ class Batches:
         compartments = self._order[np.searchsorted(self._borders, points, "right")].astype(np.int32)
         tokens = np.empty((len(numbers), self._length), np.int32)
         for source, reads in self._reads.items():
-            places = step * self._quotas[source] + np.cumsum(reads[compartments]) - 1
+            indices = step * self._quotas[source] + np.cumsum(reads[compartments]) - 1
             chosen = reads[compartments[numbers]]
-            tokens[chosen] = source.rows("train", places[numbers[chosen]])
+            tokens[chosen] = source.rows("train", indices[numbers[chosen]])
 
         rows = Rows(tokens, np.repeat(compartments[numbers, None], self._length, axis=1))
         for intervention in self._interventions.values():

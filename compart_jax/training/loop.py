@@ -18,11 +18,11 @@ from compart_jax.training import optimizer, profile
 from compart_jax.training.checkpoint import Checkpoints
 from compart_jax.training.display import Display
 from compart_jax.training.input_pipeline import Batches
-from compart_jax.training.metric_writers import Journal
-from compart_jax.training.schedule import Timetable
+from compart_jax.training.metric_writers import MetricWriter
+from compart_jax.training.schedule import Schedule
 from compart_jax.training.signals import StopRequest, StopVote
 from compart_jax.training.step import Scalars, State, Step
-from compart_jax.training.throughput import Meter
+from compart_jax.training.throughput import ThroughputMeter
 
 # The host reads a step's loss this many steps late, so that the devices always have work queued.
 _STEPS_AHEAD = 2
@@ -36,10 +36,10 @@ class Loop:
     update: Step
     batches: Batches
     metrics: Mapping[str, Metric]
-    timetable: Timetable
+    schedule: Schedule
     folder: epath.Path
     checkpoints: Checkpoints
-    journal: Journal
+    writer: MetricWriter
     display: Display
     stop: StopRequest
     confirm_claim: Callable[[], None]
@@ -47,7 +47,7 @@ class Loop:
     def __post_init__(self) -> None:
         config = self.setting.config
         self._tokens_per_step = config.train.batch_size * config.model.context
-        self._meter = Meter(self._tokens_per_step)
+        self._meter = ThroughputMeter(self._tokens_per_step)
         self._unread: collections.deque[tuple[int, Scalars]] = collections.deque()
         self._scalars: dict[str, float] = {}
         self._vote = StopVote(self.stop, self.setting, _STEPS_AHEAD)
@@ -58,9 +58,9 @@ class Loop:
 
     def run(self, state: State, resumed_step: int | None) -> records.Record:
         """Trains to the last step, and returns the summary."""
-        start, last = resumed_step or 0, self.timetable.last
-        recorded = any(row["step"] == start for row in records.evaluations(self.journal.rows))
-        if start in self.timetable.evaluations and not recorded:
+        start, last = resumed_step or 0, self.schedule.last
+        recorded = any(row["step"] == start for row in records.evaluations(self.writer.rows))
+        if start in self.schedule.evaluations and not recorded:
             self._record(start, state)
         self._save_if_due(start, state, self._vote())
 
@@ -78,17 +78,17 @@ class Loop:
         summary = self._summary()
         for entries, files in conclusions:
             summary |= entries
-            for name in files if hosts.is_first() else ():
+            for name in files if hosts.is_process_zero() else ():
                 storage.write_whole(self.folder / name, files[name])
         return summary
 
     def _after_step(self, step: int, state: State, steps_here: int) -> None:
-        timetable = self.timetable
-        writes = step in timetable.evaluations or timetable.logs(step)
+        schedule = self.schedule
+        writes = step in schedule.evaluations or schedule.logs(step)
         profile_end = _STEPS_BEFORE_PROFILE + self.setting.config.log.profile_steps
         profile_turns = profile_end > _STEPS_BEFORE_PROFILE and steps_here in (_STEPS_BEFORE_PROFILE, profile_end)
         signal_number = self._vote()
-        pauses = writes or profile_turns or steps_here == 1 or timetable.saves(step) or signal_number
+        pauses = writes or profile_turns or steps_here == 1 or schedule.saves(step) or signal_number
         self._read_scalars(leave=0 if pauses else _STEPS_AHEAD)
         if pauses:
             self._meter.pause(step)
@@ -110,7 +110,7 @@ class Loop:
         row = {"step": step, "tokens": step * self._tokens_per_step, "loss": self.update.loss_name, **self._scalars}
         if step:
             row["learning_rate"] = optimizer.learning_rate(self.setting.config, step - 1)
-        if step in self.timetable.evaluations:
+        if step in self.schedule.evaluations:
             for metric in self.metrics.values():
                 row |= metric(state.params)
             self._require_finite(step, {"val_loss": row["val_loss"]})
@@ -119,16 +119,16 @@ class Loop:
             # Evaluations hold no timing, so that they repeat bit for bit.
             row |= self._speed(self._meter.recent, self.update.flops_at(step - 1))
         self.confirm_claim()
-        self.journal.add(row)
+        self.writer.add(row)
 
     def _save_if_due(self, step: int, state: State, signal_number: int) -> None:
         self.checkpoints.check()
-        if self.timetable.saves(step) or signal_number:
+        if self.schedule.saves(step) or signal_number:
             if not self._all_finite(state):
                 raise self._diverged(step, "a parameter is not finite")
             self.confirm_claim()
-            self.journal.make_durable()
-            self.checkpoints.save(step, state, self.journal.rows)
+            self.writer.make_durable()
+            self.checkpoints.save(step, state, self.writer.rows)
         if signal_number:
             self.checkpoints.wait()
             raise StoppedBySignal(f"Stopped and saved at step {step:,}. The same command continues.", signal_number)
@@ -139,14 +139,14 @@ class Loop:
                 raise self._diverged(step, f"{key} is {value}")
 
     def _diverged(self, step: int, what: str) -> DivergedError:
-        self.journal.make_durable()
+        self.writer.make_durable()
         self.checkpoints.wait()
         saved = self.checkpoints.newest_step
         left = "No checkpoint was due yet" if saved is None else f"The last good checkpoint is of step {saved:,}"
         return DivergedError(f"Non-finite loss at step {step:,}: {what}. {left}. Try a lower optimizer.learning_rate.")
 
     def _turn_profile(self, on: bool) -> None:
-        if on and hosts.is_first():
+        if on and hosts.is_process_zero():
             self._profile.enter_context(profile.trace(self.folder))
         else:
             self._profile.close()
@@ -161,6 +161,6 @@ class Loop:
 
     def _summary(self) -> records.Record:
         # A run that resumed at its last step has timed nothing itself.
-        logged = [row["tokens_per_second"] for row in self.journal.rows if row.get("tokens_per_second")]
+        logged = [row["tokens_per_second"] for row in self.writer.rows if row.get("tokens_per_second")]
         rate = self._meter.overall or (logged[-1] if logged else None)
-        return records.evaluations(self.journal.rows)[-1] | self._speed(rate, self.update.flops)
+        return records.evaluations(self.writer.rows)[-1] | self._speed(rate, self.update.flops)

@@ -6,16 +6,16 @@ from compart_jax.distributed import hosts
 from compart_jax.io import records
 
 
-class Journal:
+class MetricWriter:
     def __init__(self, folder: epath.Path, rows: list[records.Record], tensorboard: bool) -> None:
         """Starts from the `rows` that the resumed checkpoint holds. The run is about to write any later ones again."""
         self.rows, self._folder = rows, folder
-        self._file = records.MetricsFile(folder, rows) if hosts.is_first() else None
+        self._file = records.MetricsFile(folder, rows) if hosts.is_process_zero() else None
         self._board = None
         if self._file and tensorboard:
-            from compart_jax.training.tensorboard import Board  # Slow to import.
+            from compart_jax.training.tensorboard import TensorBoardWriter  # Slow to import.
 
-            self._board = Board(folder, first_step=rows[-1]["step"] + 1 if rows else 0)
+            self._board = TensorBoardWriter(folder, first_step=rows[-1]["step"] + 1 if rows else 0)
 
     def add(self, row: records.Record) -> None:
         if self.rows and self.rows[-1]["step"] == row["step"]:

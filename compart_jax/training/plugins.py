@@ -24,11 +24,11 @@ def metrics(setting: Setting) -> dict[str, Metric]:
 
 
 def _build(setting: Setting, kind: str) -> dict[str, Any]:
-    package = importlib.import_module(f"compart_jax.{kind}s")
     built = {}
-    for name in sorted(info.name for info in pkgutil.iter_modules(package.__path__)):
-        if make := getattr(importlib.import_module(f"{package.__name__}.{name}"), kind, None):
-            built[name] = make(setting)
+    for package in map(importlib.import_module, ("compart_jax.metrics", "compart_jax.interventions")):
+        for name in sorted(info.name for info in pkgutil.iter_modules(package.__path__)):
+            if make := getattr(importlib.import_module(f"{package.__name__}.{name}"), kind, None):
+                built[name] = make(setting)
     for path in map(pathlib.Path, setting.config.plugins):
         if make := getattr(_import_plugin(path), kind, None):
             if path.stem in built:

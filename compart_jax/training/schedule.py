@@ -5,7 +5,7 @@ import math
 
 from ml_collections import ConfigDict
 
-_FIRST_KEEPER = 100
+_FIRST_PERMANENT = 100
 
 
 def log_spaced(first: int, last: int, per_decade: int) -> set[int]:
@@ -16,17 +16,17 @@ def log_spaced(first: int, last: int, per_decade: int) -> set[int]:
     return {step for step in itertools.takewhile(lambda step: step <= last, steps) if step >= first}
 
 
-class Timetable:
+class Schedule:
     """A step's number counts the updates that are done."""
 
     def __init__(self, config: ConfigDict) -> None:
         self.last = config.train.steps
         self.evaluations = {0, self.last} | log_spaced(config.eval.first, self.last, config.eval.per_decade)
-        self.keepers = log_spaced(_FIRST_KEEPER, self.last, config.checkpoint.keep_per_decade)
+        self.permanent = log_spaced(_FIRST_PERMANENT, self.last, config.checkpoint.keep_per_decade)
         self._log_every, self._save_every = config.log.every, config.checkpoint.every
 
     def logs(self, step: int) -> bool:
         return step % self._log_every == 0
 
     def saves(self, step: int) -> bool:
-        return step == self.last or step in self.keepers or (step > 0 and step % self._save_every == 0)
+        return step == self.last or step in self.permanent or (step > 0 and step % self._save_every == 0)

@@ -14,7 +14,7 @@ from tensorboardX.record_writer import masked_crc32c
 from compart_jax.io import records, storage
 
 
-class Board:
+class TensorBoardWriter:
     def __init__(self, folder: epath.Path, first_step: int) -> None:
         """TensorBoard drops what earlier files hold from `first_step` on."""
         (folder / "tensorboard").mkdir(parents=True, exist_ok=True)

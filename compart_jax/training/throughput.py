@@ -3,7 +3,7 @@
 import time
 
 
-class Meter:
+class ThroughputMeter:
     def __init__(self, tokens_per_step: int) -> None:
         self._tokens_per_step = tokens_per_step
         self._mark: tuple[int, float] | None = None

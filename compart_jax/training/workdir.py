@@ -37,7 +37,7 @@ def claim(folder: epath.Path, say: Callable[[str], None] = print) -> Iterator[Ca
     """The first host holds the folder's lock for all. Gives the function of `lock.hold`."""
     with contextlib.ExitStack() as stack:
         with hosts.together():
-            confirm = stack.enter_context(lock.hold(folder, say)) if hosts.is_first() else lambda: None
+            confirm = stack.enter_context(lock.hold(folder, say)) if hosts.is_process_zero() else lambda: None
         if jax.process_count() > 1 and not storage.is_remote(folder):
             _check_shared(folder)
         yield confirm
@@ -46,9 +46,9 @@ def claim(folder: epath.Path, say: Callable[[str], None] = print) -> Iterator[Ca
 def _check_shared(folder: epath.Path) -> None:
     """On disks of their own, the hosts would each write a part of every checkpoint, and none could be restored."""
     probe = folder / hosts.gather(f".{uuid.uuid4().hex}.partial")[0]
-    hosts.from_first(probe.touch)
+    hosts.from_process_zero(probe.touch)
     seen = hosts.gather(probe.exists())
-    hosts.from_first(probe.unlink)
+    hosts.from_process_zero(probe.unlink)
     if not all(seen):
         raise UserError(
             f"The hosts do not share {folder}. Use a --workdir on gs://, or on a disk that all have mounted."

@@ -13,6 +13,7 @@ from compart_jax import config
 from compart_jax.distributed import sharding
 from compart_jax.errors import UserError
 from compart_jax.model import Decoder
+from tests import support
 
 SEVEN_B = {"model.size": "28-4096", "model.context": 2048, "train.batch_size": 512}
 
@@ -36,10 +37,10 @@ def without_a_back_end(monkeypatch):
 
 
 def grid(sides, overrides, slices=1):
-    places = itertools.product(range(slices), *map(range, sides))
-    chips = [Chip(index, (x, y, 0), part) for index, (part, x, y) in enumerate(places)]
+    indices = itertools.product(range(slices), *map(range, sides))
+    chips = [Chip(index, (x, y, 0), part) for index, (part, x, y) in enumerate(indices)]
     loaded = config.load("c8:paper", overrides)
-    return sharding.make_mesh(loaded, Decoder.from_config(loaded, 131_073), chips)
+    return sharding.make_mesh(loaded, support.decoder_of(loaded, 8), chips)
 
 
 @pytest.mark.parametrize(

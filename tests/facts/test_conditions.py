@@ -112,4 +112,4 @@ def test_the_llama_block_against_numpy():
 @pytest.mark.parametrize(("name", "millions"), [("clone_facts", 378), ("clone_facts_7b", 6644)])
 def test_the_papers_sizes_with_one_vocabulary(name, millions):
     loaded = config.load(f"{name}:paper")
-    assert round(Decoder.from_config(loaded, loaded.data.vocab_size + 1).parameter_count() / 1e6) == millions
+    assert round(support.decoder_of(loaded, 1).parameter_count() / 1e6) == millions

@@ -35,8 +35,8 @@ def read_an_epoch():
     )
     rows = len(stream) // ROW_LENGTH
     order, wrong = RowOrder(0, "train", rows, ROW_LENGTH), 0
-    for places in np.array_split(np.arange(rows), 20):
-        numbers = order.rows_at(places)
+    for indices in np.array_split(np.arange(rows), 20):
+        numbers = order.rows_at(indices)
         wrong += int((stream.rows(numbers, ROW_LENGTH) != numbers[:, None] * ROW_LENGTH + np.arange(ROW_LENGTH)).sum())
     processes.report("epoch", wrong, rows)
 

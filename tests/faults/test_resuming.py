@@ -50,7 +50,7 @@ def test_a_finished_run_does_nothing(run, finished, capsys):
     assert "has finished its 120 steps" in capsys.readouterr().out
 
 
-def test_more_steps_continue_a_run_and_keepers_survive(run, undisturbed, tmp_path):
+def test_more_steps_continue_a_run_and_permanent_survive(run, undisturbed, tmp_path):
     run(tmp_path, train__steps=100)
     assert steps(tmp_path) == [90, 100]
     assert run(tmp_path, train__steps=120)["step"] == records.read_config(tmp_path)["train"]["steps"] == 120

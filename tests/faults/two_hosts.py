@@ -50,8 +50,8 @@ def main(corpus, root):
         attempt("signal", "run")
     with mock.patch.object(Text, "rows", autospec=True, side_effect=Text.rows) as rows:
         attempt("resumed", "run")
-    places = [place for call in rows.call_args_list if call.args[1] == "train" for place in call.args[2].tolist()]
-    processes.report("rows", 0, places)
+    indices = [place for call in rows.call_args_list if call.args[1] == "train" for place in call.args[2].tolist()]
+    processes.report("rows", 0, indices)
     attempt("finished", "run")
     with tiny.during(53, lambda _: second and 1 / 0):
         attempt("bug", "run", **{"train.steps": 60})

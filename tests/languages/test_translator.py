@@ -61,7 +61,7 @@ def test_without_coverage_it_only_transliterates():
 
 def test_the_generated_language_has_its_own_words_and_order():
     text = "one two three four five, six 7 Name."
-    language = generated.Language(count_words([text.removesuffix(" Name.")]))
+    language = generated.GeneratedLanguage(count_words([text.removesuffix(" Name.")]))
     rendered = language.render(text)
     assert set(WORD.findall(rendered)) & set(WORD.findall(text)) == {"7", "Name"}
     assert Translator(language.dictionary, {}).translate(rendered) == "one four three two five, six 7 Name."

@@ -8,7 +8,8 @@ from compart_jax.model import vocab
 
 def build(compartments, size, shared=(), **settings):
     overrides = {"compartments": compartments, "data.vocab_size": size}
-    return vocab.build(config.load("c8:smoke", overrides | {f"vocab.{k}": v for k, v in settings.items()}), shared)
+    loaded = config.load("c8:smoke", overrides | {f"vocab.{k}": v for k, v in settings.items()})
+    return vocab.build(loaded.vocab, loaded.compartments, loaded.data.vocab_size, shared)
 
 
 def test_joint_ids_from_uint16_do_not_wrap():

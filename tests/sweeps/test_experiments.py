@@ -13,7 +13,6 @@ import pytest
 from compart_jax import analysis, setting
 from compart_jax.data.compartments import stand_in
 from compart_jax.io import files, records
-from compart_jax.model import Decoder
 from compart_jax.report import report
 from compart_jax.sweep import sweep
 from compart_jax.sweeps import design, planning, points
@@ -107,7 +106,7 @@ def test_every_point_is_a_valid_run_with_the_papers_parameter_count(name, scale,
     for config in (each.resolved for each in found if scale == "paper"):
         count, width, size = config.compartments, config.model.width, config.data.vocab_size
         blocks = count if config.vocab.offset else 1
-        parameters = Decoder.from_config(config, blocks * size + 1).parameter_count()
+        parameters = support.decoder_of(config, blocks).parameter_count()
         if name == "multilingual":
             weights = 2 * (blocks * 151_936 + 1) * width + config.model.layers * 12 * width**2
             assert parameters == pytest.approx(weights, rel=1e-3)

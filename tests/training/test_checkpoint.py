@@ -25,8 +25,8 @@ def state_at(step):
     return jax.device_put(State(params, optax.ScaleByAdamState(np.int32(step), zeros, zeros)), jax.devices()[0])
 
 
-def save(folder, steps, keepers=()):
-    checkpoints = Checkpoints(storage.as_path(folder), keepers)
+def save(folder, steps, permanent=()):
+    checkpoints = Checkpoints(storage.as_path(folder), permanent)
     try:
         for step in steps:
             checkpoints.save(step, state_at(step), [{"step": step}])
@@ -62,8 +62,8 @@ def folder(pristine, tmp_path):
     return shutil.copytree(pristine, tmp_path / "run")
 
 
-def test_the_newest_two_and_the_keepers_stay(folder):
-    save(folder, [3, 4, 5], keepers={1})
+def test_the_newest_two_and_the_permanent_stay(folder):
+    save(folder, [3, 4, 5], permanent={1})
     assert entries(folder) == ["1", "4", "5"]
     assert restore(folder) == (5, [])
 

@@ -15,7 +15,7 @@ _Value = TypeVar("_Value")
 _rounds = itertools.count()
 
 
-def is_first() -> bool:
+def is_process_zero() -> bool:
     """Whether this is the host that writes the records and the screen."""
     return jax.process_index() == 0
 
@@ -25,10 +25,10 @@ def gather(value: _Value) -> list[_Value]:
     return _exchange(value, None) if watch.current else [value]
 
 
-def from_first(function: Callable[[], _Value]) -> _Value:
+def from_process_zero(function: Callable[[], _Value]) -> _Value:
     """Calls `function` on the first host alone. All get its JSON result, or its error."""
     with together():
-        value = function() if is_first() else None
+        value = function() if is_process_zero() else None
     return gather(value)[0]  # type: ignore[return-value]
 
 

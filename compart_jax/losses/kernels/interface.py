@@ -1,7 +1,7 @@
 """What a kernel computes on one device. N: positions, D: width, V: this device's rows of the head.
 
-A position's rivals are all ids but its target. With t its target's logit and r the log-sum-exp of its rivals' logits,
-its loss is softplus(r - t). Kernels see only the rivals, so the target's part of the gradient is exact even where
+With t a position's target logit and r the log-sum-exp of its non-target logits, those of all other ids,
+its loss is softplus(r - t). Kernels see only the non-targets, so the target's part of the gradient is exact even where
 the target holds nearly all the probability and the products are in bfloat16.
 """
 
@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-# Stands for the logit of a masked id. It is finite so that a device with no rivals makes no NaN.
+# Stands for the logit of a masked id. It is finite so that a device with no non-targets makes no NaN.
 MASKED = -1e30
 
 
@@ -22,8 +22,8 @@ class Positions(NamedTuple):
     weights_N: jax.Array
 
 
-class Rivals(NamedTuple):
-    """r, and the float32 gradients of the weighted sum of the losses through the rivals' logits."""
+class NonTargets(NamedTuple):
+    """r, and the float32 gradients of the weighted sum of the losses through the non-target logits."""
 
     log_sum_N: jax.Array
     hidden_grad_NxD: jax.Array | None = None
@@ -37,7 +37,7 @@ Combine = Callable[[jax.Array], jax.Array]
 class Kernel(Protocol):
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
-    ) -> Rivals:
+    ) -> NonTargets:
         """Rows of the head from `used_rows` on are padding. The head has the type of the hidden states."""
 
 

@@ -16,7 +16,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 
 from compart_jax.losses.kernels import pallas_tiles as tiles
-from compart_jax.losses.kernels.interface import Combine, Positions, Rivals
+from compart_jax.losses.kernels.interface import Combine, NonTargets, Positions
 
 # Triton's products take sides that are powers of two, from this one on.
 _SMALLEST_SIDE = 16
@@ -33,7 +33,7 @@ class PallasGpu:
 
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
-    ) -> Rivals:
+    ) -> NonTargets:
         count, item = len(positions.targets_N), head_VxD.dtype.itemsize
         part = max(_SMALLEST_SIDE, pl.next_power_of_2(head_VxD.shape[1]))
         narrow = part * item <= _NARROW_BYTES
@@ -50,7 +50,7 @@ class PallasGpu:
         if with_grads and narrow:
             found = found._replace(head_grad_VxD=blocks.head_grad(used_rows, head, *inputs))
         elif with_grads:
-            found = Rivals(found.log_sum_N, *_wide_grads(blocks, used_rows, head, inputs, batches))
+            found = NonTargets(found.log_sum_N, *_wide_grads(blocks, used_rows, head, inputs, batches))
         return tiles.trim(found, count, head_VxD.shape)
 
 

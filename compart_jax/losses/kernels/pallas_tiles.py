@@ -1,6 +1,6 @@
 """The arithmetic that the TPU's and the GPU's Pallas kernels share.
 
-A first sweep over the ids keeps a running softmax of each position's rivals, and the mean of their rows of the head,
+A first sweep keeps a running softmax of each position's non-target logits, and the mean of their rows of the head,
 which is the gradient of its hidden state. A second computes the logits again for the gradient of the head. Each sum
 has one owner and a fixed order, so a result repeats bit for bit.
 """
@@ -11,14 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from compart_jax.losses.kernels.interface import MASKED, Combine, Positions, Rivals
+from compart_jax.losses.kernels.interface import MASKED, Combine, NonTargets, Positions
 
-# Far above a masked logit, whose exponential is therefore 0 even before the first rival.
+# Far above a masked logit, whose exponential is therefore 0 even before the first non-target.
 FIRST_SHIFT = MASKED / 2
 
 
 class Sums(NamedTuple):
-    """With e = exp(logit - shift) over the rivals so far: the shift, sum(e), and e @ head where it is wanted."""
+    """With e = exp(logit - shift) over the non-targets so far: the shift, sum(e), and e @ head where it is wanted."""
 
     shift: jax.Array
     total: jax.Array
@@ -33,7 +33,7 @@ def product(left: jax.Array, right: jax.Array, axes: tuple[int, int]) -> jax.Arr
 
 
 def mask(logits: jax.Array, first_id: jax.Array, targets: jax.Array, used_rows: jax.Array, id_axis: int) -> jax.Array:
-    """Masks all but the rivals in a tile whose ids run along `id_axis`."""
+    """Masks all but the non-targets in a tile whose ids run along `id_axis`."""
     ids = first_id + lax.broadcasted_iota(jnp.int32, logits.shape, id_axis)
     return jnp.where((ids < used_rows) & (ids != targets), logits, MASKED)
 
@@ -54,14 +54,14 @@ def logit_grads(logits: jax.Array, log_totals: jax.Array, weights: jax.Array, dt
     return (weights * jnp.exp(logits - log_totals)).astype(dtype)
 
 
-def settle(sums: Sums, positions: Positions, combine: Combine) -> tuple[Rivals, jax.Array]:
+def settle(sums: Sums, positions: Positions, combine: Combine) -> tuple[NonTargets, jax.Array]:
     """What the first sweep gives, and the log of each position's softmax denominator for the second."""
     log_sum_N = combine(jnp.maximum(sums.shift + jnp.log(sums.total), MASKED))
     log_totals_N = jnp.logaddexp(log_sum_N, positions.target_logits_N)
     if sums.weighted_rows is None:
-        return Rivals(log_sum_N), log_totals_N
+        return NonTargets(log_sum_N), log_totals_N
     scale_N = positions.weights_N * jnp.exp(sums.shift - log_totals_N)
-    return Rivals(log_sum_N, scale_N[:, None] * sums.weighted_rows), log_totals_N
+    return NonTargets(log_sum_N, scale_N[:, None] * sums.weighted_rows), log_totals_N
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -74,9 +74,11 @@ def pad(x: jax.Array, *multiples: int) -> jax.Array:
     return jnp.pad(x, [(0, end) for end in ends] + [(0, 0)] * (x.ndim - len(ends)))
 
 
-def trim(found: Rivals, count: int, head_shape: tuple[int, ...]) -> Rivals:
+def trim(found: NonTargets, count: int, head_shape: tuple[int, ...]) -> NonTargets:
     """A result without what `pad` added."""
     if found.hidden_grad_NxD is None or found.head_grad_VxD is None:
-        return Rivals(found.log_sum_N[:count])
+        return NonTargets(found.log_sum_N[:count])
     rows, width = head_shape
-    return Rivals(found.log_sum_N[:count], found.hidden_grad_NxD[:count, :width], found.head_grad_VxD[:rows, :width])
+    return NonTargets(
+        found.log_sum_N[:count], found.hidden_grad_NxD[:count, :width], found.head_grad_VxD[:rows, :width]
+    )

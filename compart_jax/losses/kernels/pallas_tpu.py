@@ -16,7 +16,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
 from compart_jax.losses.kernels import pallas_tiles as tiles
-from compart_jax.losses.kernels.interface import Combine, Positions, Rivals
+from compart_jax.losses.kernels.interface import Combine, NonTargets, Positions
 
 _LANES = 128
 # Chunks and tiles to try, from the largest. The side that stays in vector memory repays reading the other.
@@ -35,7 +35,7 @@ class PallasTpu:
 
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
-    ) -> Rivals:
+    ) -> NonTargets:
         count = len(positions.targets_N)
         staying, passing = self.sides or self._largest_sides(head_VxD)
         chunk = min(staying, tiles.round_up(count, _LANES))

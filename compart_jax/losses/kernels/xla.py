@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from compart_jax.losses.kernels.interface import MASKED, Combine, Positions, Rivals
+from compart_jax.losses.kernels.interface import MASKED, Combine, NonTargets, Positions
 
 # Leaves float32 room for the products that follow the sum.
 _LARGEST_SUM = 1e24
@@ -33,7 +33,7 @@ class Tiled:
 
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
-    ) -> Rivals:
+    ) -> NonTargets:
         count = len(positions.targets_N)
         chunks, chunk = split_evenly(count, self.chunk)
         window = Window(head_VxD, jnp.int32(0), len(head_VxD), used_rows, self.tile)
@@ -42,13 +42,13 @@ class Tiled:
             padding = [(0, chunks * chunk - count)] + [(0, 0)] * (x.ndim - 1)
             return jnp.pad(x, padding).reshape(chunks, chunk, *x.shape[1:])
 
-        def one_chunk(buffers: Buffers | None, part: Positions) -> tuple[Buffers | None, Rivals]:
-            return chunk_rivals(part, window, combine, buffers)
+        def one_chunk(buffers: Buffers | None, part: Positions) -> tuple[Buffers | None, NonTargets]:
+            return chunk_non_targets(part, window, combine, buffers)
 
         buffers = window.buffers(chunk) if with_grads else None
-        buffers, rivals = lax.scan(one_chunk, buffers, jax.tree.map(as_chunks, positions))
-        rivals = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], rivals)
-        return rivals._replace(head_grad_VxD=buffers.head_grad_VxD if buffers else None)
+        buffers, non_targets = lax.scan(one_chunk, buffers, jax.tree.map(as_chunks, positions))
+        non_targets = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], non_targets)
+        return non_targets._replace(head_grad_VxD=buffers.head_grad_VxD if buffers else None)
 
 
 def split_evenly(total: int, most: int) -> tuple[int, int]:
@@ -90,23 +90,23 @@ class Window:
         return self.start + jnp.minimum(index * tile, self.size - tile)
 
     def tile_logits(self, index: jax.Array, part: Positions) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """A tile's rows of the head, its RxT logits, and which of those are rivals."""
+        """A tile's rows of the head, its RxT logits, and which of those are non-targets."""
         tile, first = self.tiling[1], self.first_row(index)
         rows_TxD = lax.dynamic_slice_in_dim(self.head_VxD, first, tile)
         ids_T = first + jnp.arange(tile)
-        is_rival = (ids_T >= self.start + index * tile) & (ids_T < self.end) & (ids_T != part.targets_N[:, None])
-        return rows_TxD, _product(part.hidden_NxD, rows_TxD.T), is_rival
+        is_non_target = (ids_T >= self.start + index * tile) & (ids_T < self.end) & (ids_T != part.targets_N[:, None])
+        return rows_TxD, _product(part.hidden_NxD, rows_TxD.T), is_non_target
 
 
-def chunk_rivals(
+def chunk_non_targets(
     part: Positions, window: Window, combine: Combine, buffers: Buffers | None
-) -> tuple[Buffers | None, Rivals]:
-    """One chunk's rivals in a window. With buffers, it also adds to their gradient of the head."""
+) -> tuple[Buffers | None, NonTargets]:
+    """One chunk's non-targets in a window. With buffers, it also adds to their gradient of the head."""
     kept = buffers.exponentials if buffers else None
     shift_R, sum_R, weighted_rows_RxD, exponentials = _first_sweep(part, window, kept)
     log_sum_R = combine(jnp.maximum(shift_R + jnp.log(sum_R), MASKED))
     if buffers is None:
-        return None, Rivals(log_sum_R)
+        return None, NonTargets(log_sum_R)
 
     scale_Rx1 = (part.weights_N * jnp.exp(shift_R - jnp.logaddexp(log_sum_R, part.target_logits_N)))[:, None]
     # On a CPU, a product whose left side is transposed is slow, and fails in bfloat16. The two barriers keep XLA from
@@ -121,11 +121,11 @@ def chunk_rivals(
         return lax.dynamic_update_slice_in_dim(grad_VxD, total_TxD, first, 0)
 
     head_grad_VxD = lax.fori_loop(0, tiles, add_tile, buffers.head_grad_VxD)
-    return Buffers(exponentials, head_grad_VxD), Rivals(log_sum_R, scale_Rx1 * weighted_rows_RxD)
+    return Buffers(exponentials, head_grad_VxD), NonTargets(log_sum_R, scale_Rx1 * weighted_rows_RxD)
 
 
 def _first_sweep(part: Positions, window: Window, exponentials: jax.Array | None) -> tuple:
-    """A shift, and with e = exp(logit - shift) over the rivals: sum(e), e @ head, and e itself.
+    """A shift, and with e = exp(logit - shift) over the non-targets: sum(e), e @ head, and e itself.
 
     The target's logit serves as the shift, which saves a pass for the maximum. Only a loss above 55 makes the sum
     too large, and then the sweep runs again with the maximum.
@@ -134,8 +134,8 @@ def _first_sweep(part: Positions, window: Window, exponentials: jax.Array | None
 
     def largest_logit() -> jax.Array:
         def raise_to_tile(index: jax.Array, largest_R: jax.Array) -> jax.Array:
-            _, logits_RxT, is_rival = window.tile_logits(index, part)
-            return jnp.maximum(largest_R, jnp.where(is_rival, logits_RxT, MASKED).max(1))
+            _, logits_RxT, is_non_target = window.tile_logits(index, part)
+            return jnp.maximum(largest_R, jnp.where(is_non_target, logits_RxT, MASKED).max(1))
 
         return lax.fori_loop(0, tiles, raise_to_tile, part.target_logits_N)
 
@@ -145,8 +145,8 @@ def _first_sweep(part: Positions, window: Window, exponentials: jax.Array | None
 
         def add_tile(index: jax.Array, totals: tuple) -> tuple:
             sum_R, weighted_rows_RxD, kept = totals
-            rows_TxD, logits_RxT, is_rival = window.tile_logits(index, part)
-            e_RxT = jnp.where(is_rival, jnp.exp(logits_RxT - shift_R[:, None]), 0.0)
+            rows_TxD, logits_RxT, is_non_target = window.tile_logits(index, part)
+            e_RxT = jnp.where(is_non_target, jnp.exp(logits_RxT - shift_R[:, None]), 0.0)
             sum_R += e_RxT.sum(1)
             if kept is None:
                 return sum_R, weighted_rows_RxD, None

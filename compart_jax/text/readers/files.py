@@ -10,7 +10,7 @@ from typing import IO
 from compart_jax.errors import ReportedError, UserError
 from compart_jax.text.readers import decoding, json_files, plain, tables
 from compart_jax.text.readers.decoding import TextFile
-from compart_jax.text.readers.reading import Items, Reading, Source
+from compart_jax.text.readers.reading import Input, Items, Reading
 
 _FORMAT_BY_SUFFIX = {
     **dict.fromkeys((".txt", ".text", ".md"), "text"),
@@ -27,7 +27,7 @@ def format_by_name(name: str) -> str | None:
     return _FORMAT_BY_SUFFIX.get(os.path.splitext(stem)[1] if suffix in decoding.COMPRESSION_SUFFIXES else suffix)
 
 
-class FileSource(Source):
+class FileInput(Input):
     def __init__(self, name: str, size: int, stamp: str, opener: Callable[[], IO[bytes]]) -> None:
         super().__init__(name, size, stamp)
         self._opener = opener

@@ -42,7 +42,7 @@ Item = str | None | Broken
 Items = Generator[Item, None, None]
 
 
-class Source(abc.ABC):
+class Input(abc.ABC):
     """One input file: the unit that tasks divide among them."""
 
     def __init__(self, name: str, size: int, stamp: str) -> None:
@@ -59,10 +59,10 @@ class Source(abc.ABC):
 class Stream:
     """The items of several sources in a row. A broken one stops it, unless `reading` says to skip those."""
 
-    def __init__(self, sources: Sequence[Source], reading: Reading) -> None:
+    def __init__(self, sources: Sequence[Input], reading: Reading) -> None:
         self._sources, self._reading = sources, reading
         self._finished_bytes = 0
-        self._current: Source | None = None
+        self._current: Input | None = None
 
     @property
     def bytes_read(self) -> float:

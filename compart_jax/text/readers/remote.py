@@ -10,7 +10,7 @@ from typing import Any
 import fsspec
 
 from compart_jax.errors import ReportedError, UserError, suggest
-from compart_jax.text.readers.files import FileSource
+from compart_jax.text.readers.files import FileInput
 from compart_jax.text.readers.reading import Items, Reading
 
 DATASET_NAME = re.compile(r"(fineweb|wikipedia)(?::([\w-]*))?", re.IGNORECASE)
@@ -21,7 +21,7 @@ _WIKIPEDIA_SNAPSHOT = "20231101"
 _BLOCK_BYTES = 2**24
 
 
-class RemoteFile(FileSource):
+class RemoteFile(FileInput):
     def __init__(self, filesystem: fsspec.AbstractFileSystem, details: dict[str, Any], scheme: str) -> None:
         path = details["name"]
         stamp = next((details[key] for key in ("blob_id", "etag", "ETag", "mtime") if details.get(key)), "")

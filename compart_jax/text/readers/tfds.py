@@ -13,7 +13,7 @@ from etils import epath
 from compart_jax.errors import UserError, suggest
 from compart_jax.io import storage
 from compart_jax.text.readers import reading
-from compart_jax.text.readers.reading import Items, Reading, Source
+from compart_jax.text.readers.reading import Input, Items, Reading
 
 PREFIX = "tfds:"
 _BATCH_RECORDS = 256
@@ -23,7 +23,7 @@ def is_dataset(folder: epath.Path) -> bool:
     return (folder / "dataset_info.json").exists() and (folder / "features.json").exists()
 
 
-def shards_of(name: str) -> list[Source]:
+def shards_of(name: str) -> list[Input]:
     """The files of `NAME[/CONFIG][:VERSION][@SPLIT]`, or of `FOLDER[@SPLIT]`."""
     import tensorflow_datasets
 
@@ -68,7 +68,7 @@ def _folder_of(name: str) -> epath.Path:
     )
 
 
-class _Shard(Source):
+class _Shard(Input):
     def __init__(self, builder: Any, split: str, path: epath.Path, rows: range) -> None:
         if not path.exists():
             raise UserError(f"{path} is missing from its dataset. Prepare the dataset again.")

@@ -43,7 +43,7 @@ class Tally:
 
 
 @dataclasses.dataclass(frozen=True)
-class Batch:
+class EncodedBatch:
     items: list[Item]
     ids: dict[str, np.ndarray]  # By split, with an end-of-document id after each document.
     tally: Tally
@@ -55,10 +55,10 @@ class Encoder:
     val_fraction: float
     workers: int
 
-    def batches(self, items: Iterable[Item]) -> Generator[Batch, None, None]:
+    def batches(self, items: Iterable[Item]) -> Generator[EncodedBatch, None, None]:
         """The tokenizers release the interpreter's lock, so threads use all cores, and work in a notebook too."""
         pool = concurrent.futures.ThreadPoolExecutor(self.workers)
-        pending: collections.deque[concurrent.futures.Future[Batch]] = collections.deque()
+        pending: collections.deque[concurrent.futures.Future[EncodedBatch]] = collections.deque()
         failure = None
         try:
             try:
@@ -76,7 +76,7 @@ class Encoder:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def encode(self, items: list[Item]) -> Batch:
+    def encode(self, items: list[Item]) -> EncodedBatch:
         texts: dict[str, list[str]] = {split: [] for split in SPLITS}
         for item in items:
             if isinstance(item, str):
@@ -93,9 +93,9 @@ class Encoder:
             skipped_empty=empty,
             skipped_broken=len(items) - empty - len(texts["train"]) - len(texts["val"]),
         )
-        return Batch(items, ids, tally)
+        return EncodedBatch(items, ids, tally)
 
-    def cut(self, batch: Batch, tokens: int) -> Batch:
+    def cut(self, batch: EncodedBatch, tokens: int) -> EncodedBatch:
         """The batch up to the first document that would take it past `tokens`."""
         places = [place for place, item in enumerate(batch.items) if isinstance(item, str)]
         encoded = self.tokenizer.encode_batch([item for item in batch.items if isinstance(item, str)])

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
 from compart_jax.text.readers import files, remote, tfds
-from compart_jax.text.readers.reading import Say, Source
+from compart_jax.text.readers.reading import Input, Say
 from compart_jax.text.writer import folder
 
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|dataset_infos?)(\.\w+)?|_success|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
-def resolve(inputs: Sequence[str], output: str, say: Say) -> dict[str, list[Source]]:
+def resolve(inputs: Sequence[str], output: str, say: Say) -> dict[str, list[Input]]:
     """Each input's files in reading order, under a name that does not depend on the working folder."""
-    resolved: dict[str, list[Source]] = {}
+    resolved: dict[str, list[Input]] = {}
     seen: set[str] = set()
     for given in inputs:
         name, sources = _resolve_one(given, output, say)
@@ -32,12 +32,12 @@ def resolve(inputs: Sequence[str], output: str, say: Say) -> dict[str, list[Sour
     return resolved
 
 
-def _resolve_one(given: str, output: str, say: Say) -> tuple[str, Sequence[Source]]:
+def _resolve_one(given: str, output: str, say: Say) -> tuple[str, Sequence[Input]]:
     if not given:
         raise UserError("--input is empty. Name a file, a folder, a glob or a dataset.")
     if given.startswith(tfds.PREFIX):
         return given, tfds.shards_of(given.removeprefix(tfds.PREFIX))
-    sources: Sequence[Source]
+    sources: Sequence[Input]
     if storage.is_remote(given):
         path = given.rstrip("/")
         sources, is_folder = remote.files_at(path)
@@ -96,17 +96,17 @@ def _files_under(path: str) -> list[str]:
     return sorted(names)
 
 
-def _local_file(path: str) -> Source:
+def _local_file(path: str) -> Input:
     try:
         status = os.stat(path)
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from None
     if not stat.S_ISREG(status.st_mode):
         raise UserError(f"{path} is a pipe or a device, and an input is read more than once. Save it to a file.")
-    return files.FileSource(path, status.st_size, str(status.st_mtime_ns), lambda: open(path, "rb"))
+    return files.FileInput(path, status.st_size, str(status.st_mtime_ns), lambda: open(path, "rb"))
 
 
-def _data_files(root: str, sources: Sequence[Source], say: Say) -> list[Source]:
+def _data_files(root: str, sources: Sequence[Input], say: Say) -> list[Input]:
     """A folder's corpus, without the notes, scripts and earlier outputs that lie beside it."""
     visible = [source for source in sources if "/." not in source.name[len(root) :]]
     names = {source.name for source in visible}

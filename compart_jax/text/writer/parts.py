@@ -8,8 +8,8 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from compart_jax.text.readers.reading import Broken, Reading, Source, Stream
-from compart_jax.text.writer.batches import SPLITS, Batch, Encoder, Tally
+from compart_jax.text.readers.reading import Broken, Input, Reading, Stream
+from compart_jax.text.writer.batches import SPLITS, EncodedBatch, Encoder, Tally
 from compart_jax.text.writer.folder import OutputFolder
 from compart_jax.text.writer.hashing import TokenDigest
 
@@ -18,7 +18,7 @@ _PART_BYTES = 2**26
 _PARTS_OF_A_SMALL_CORPUS = 32
 
 
-def stamp_of(sources: Sequence[Source]) -> str:
+def stamp_of(sources: Sequence[Input]) -> str:
     listed = json.dumps([[source.name, source.size, source.stamp] for source in sources])
     return hashlib.sha256(listed.encode()).hexdigest()[:32]
 
@@ -26,7 +26,7 @@ def stamp_of(sources: Sequence[Source]) -> str:
 @dataclasses.dataclass(frozen=True)
 class Part:
     index: int
-    sources: list[Source]
+    sources: list[Input]
 
     @property
     def size(self) -> int:
@@ -41,7 +41,7 @@ class Part:
         return {name: count for name, count in tokens.items() if count}
 
 
-def divide(sources: Sequence[Source]) -> list[Part]:
+def divide(sources: Sequence[Input]) -> list[Part]:
     """A part is a file, or a run of small ones, so that a folder of many files does not become as many shards."""
     enough = min(_PART_BYTES, sum(source.size for source in sources) // _PARTS_OF_A_SMALL_CORPUS)
     parts: list[Part] = []
@@ -85,7 +85,7 @@ class PartWriter:
         return steps, False
 
     def _write_step(
-        self, part: Part, steps: list[Tally], stream: Stream, batches: Iterator[Batch], max_tokens: float
+        self, part: Part, steps: list[Tally], stream: Stream, batches: Iterator[EncodedBatch], max_tokens: float
     ) -> tuple[Tally, bool]:
         before = sum(step.tokens for step in steps)
         tally, is_cut = Tally(), False
@@ -114,7 +114,7 @@ class PartWriter:
                 writer.commit()
         return tally, is_cut
 
-    def _report_broken(self, batch: Batch) -> None:
+    def _report_broken(self, batch: EncodedBatch) -> None:
         for item in batch.items if batch.tally.skipped_broken else ():
             if isinstance(item, Broken):
                 self._reading.say(f"Skipped {item.where}: {item.problem}.")

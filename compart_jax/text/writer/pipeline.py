@@ -8,7 +8,7 @@ from typing import Any
 from compart_jax.errors import ReportedError, UserError
 from compart_jax.io import shards, storage
 from compart_jax.text import bpe
-from compart_jax.text.readers.reading import Reading, Source, Stream
+from compart_jax.text.readers.reading import Input, Reading, Stream
 from compart_jax.text.tokenizers import Tokenizer
 from compart_jax.text.writer import hashing, parts, survey
 from compart_jax.text.writer.batches import Encoder, Tally
@@ -22,7 +22,7 @@ _GUESS_MARGIN = 0.95
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    inputs: dict[str, list[Source]]
+    inputs: dict[str, list[Input]]
     output: storage.PathLike
     tokenizer: Tokenizer | int  # Given, or the size of the one to train.
     workers: int
@@ -35,7 +35,7 @@ class Job:
     overwrite: bool = False
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[Input]:
         return [source for sources in self.inputs.values() for source in sources]
 
     @property

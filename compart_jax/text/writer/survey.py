@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from compart_jax.errors import UserError
 from compart_jax.io import storage
 from compart_jax.text.readers import plain
-from compart_jax.text.readers.files import FileSource
-from compart_jax.text.readers.reading import Reading, Source, Stream
+from compart_jax.text.readers.files import FileInput
+from compart_jax.text.readers.reading import Input, Reading, Stream
 from compart_jax.text.tokenizers import Tokenizer
 from compart_jax.text.writer import hashing
 
@@ -39,13 +39,13 @@ class Survey:
         return all(tokenizer.decode(tokenizer.encode(text)) == text for text in self.specimens)
 
 
-def settle_document_unit(sources: Sequence[Source], reading: Reading) -> Reading:
+def settle_document_unit(sources: Sequence[Input], reading: Reading) -> Reading:
     """One unit serves all plain text files, judged by the first of them."""
     if reading.document is not None:
         return reading
     heads: list[str] = []
     for source in sources:
-        head = source.plain_head(reading) if isinstance(source, FileSource) else None
+        head = source.plain_head(reading) if isinstance(source, FileInput) else None
         heads += [] if head is None else [head]
         if len(heads) == _FILES_PROBED or sum(map(len, heads)) >= _SPECIMEN_CHARACTERS:
             break
@@ -56,7 +56,7 @@ def settle_document_unit(sources: Sequence[Source], reading: Reading) -> Reading
     return dataclasses.replace(reading, document=unit)
 
 
-def check_each_has_text(inputs: dict[str, list[Source]], reading: Reading) -> None:
+def check_each_has_text(inputs: dict[str, list[Input]], reading: Reading) -> None:
     """An empty input among others would leave, say, a joint tokenizer with one language."""
     for name, sources in inputs.items():
         with contextlib.closing(Stream(sources, reading).documents()) as documents:
@@ -64,7 +64,7 @@ def check_each_has_text(inputs: dict[str, list[Source]], reading: Reading) -> No
                 raise UserError(f"{name} holds no text: it has no documents, or only empty, null or broken ones.")
 
 
-def survey(sources: Sequence[Source], reading: Reading, val_fraction: float | None, max_tokens: int | None) -> Survey:
+def survey(sources: Sequence[Input], reading: Reading, val_fraction: float | None, max_tokens: int | None) -> Survey:
     stream = Stream(sources, reading)
     positions: set[float] = set()
     specimens: list[str] = []
@@ -106,7 +106,7 @@ def _fraction_for_few(positions: list[float], wanted: float) -> float:
     return min(wanted, positions[-1])
 
 
-def _probe(sources: Sequence[Source], reading: Reading) -> None:
+def _probe(sources: Sequence[Input], reading: Reading) -> None:
     """Opens files from all over the list, so that a wrong column or encoding in a late one shows now."""
     local = [source for source in sources if not storage.is_remote(source.name)]
     for source in local[:: len(local) // _FILES_PROBED + 1]:
@@ -115,7 +115,7 @@ def _probe(sources: Sequence[Source], reading: Reading) -> None:
 
 
 def tokenizer_text(
-    inputs: Sequence[Sequence[Source]], reading: Reading, vocab_size: int, max_tokens: int | None, seed: int
+    inputs: Sequence[Sequence[Input]], reading: Reading, vocab_size: int, max_tokens: int | None, seed: int
 ) -> Iterator[str]:
     """The documents from which a tokenizer's sample is drawn: all of a modest corpus, and some of each input."""
     for sources in inputs:
