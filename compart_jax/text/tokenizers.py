@@ -2,21 +2,22 @@
 
 import abc
 import codecs
+import functools
 import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import sentencepiece
-from sentencepiece import sentencepiece_model_pb2
 
 from compart_jax.errors import UserError
 from compart_jax.io import storage
+from compart_jax.text import sentencepiece_options
 from compart_jax.text.repeats import BORDER, RepeatEncoder
 
 SPACE_MARK = "\u2581"  # How SentencePiece writes a space.
-_ModelProto = sentencepiece_model_pb2.ModelProto  # type: ignore[attr-defined]
 
 
 class Tokenizer(abc.ABC):
@@ -68,29 +69,27 @@ class SentencePieceTokenizer(Tokenizer):
         if not content:
             raise ValueError("the file is empty")
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=content)
-        self._model = _ModelProto.FromString(content)
-        self._pieces = len(self._model.pieces)
+        self._pieces = self._processor.get_piece_size()
         has_end = self._processor.eos_id() >= 0
         self.end_of_document = self._processor.eos_id() if has_end else self._pieces
         self.vocab_size = self._pieces + (not has_end)
 
-        normalizer, trainer = self._model.normalizer_spec, self._model.trainer_spec
-        keeps_text = not normalizer.precompiled_charsmap and not normalizer.remove_extra_whitespaces
-        self._escapes_mark = keeps_text and trainer.byte_fallback and not trainer.treat_whitespace_as_suffix
-        self._may_cut = self._escapes_mark and trainer.model_type == trainer.BPE
-        texts = [piece.piece.replace(SPACE_MARK, " ") for piece in self._model.pieces if piece.type != piece.BYTE]
+        options = sentencepiece_options.read(content)
+        keeps_text = not options.normalizes and not options.remove_extra_whitespaces
+        self._escapes_mark = keeps_text and options.byte_fallback and not options.treat_whitespace_as_suffix
+        self._may_cut = self._escapes_mark and options.is_bpe
+        texts = [self._text_of(index) for index in range(self._pieces) if not self._processor.is_byte(index)]
         self._pairs_in_pieces = {text[at : at + 2] for text in texts for at in range(len(text) - 1)}
         self._border_id = self._processor.piece_to_id("<0x00>")
         self._repeats = None
-        if self._may_cut and not normalizer.add_dummy_prefix and not any(BORDER in text for text in texts):
+        if self._may_cut and not options.add_dummy_prefix and not any(BORDER in text for text in texts):
             self._repeats = RepeatEncoder(texts, self._encode_in_stretches, self._border_id)
         self._mark_ids = np.array([self._processor.piece_to_id(f"<0x{b:02X}>") for b in SPACE_MARK.encode()], np.int32)
         self._continuation = self._processor
-        if normalizer.add_dummy_prefix:
+        if options.add_dummy_prefix:
             # Only a document's first stretch takes the dummy prefix.
-            model = _ModelProto.FromString(content)
-            model.normalizer_spec.add_dummy_prefix = False
-            self._continuation = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
+            model = sentencepiece_options.without_dummy_prefix(content)
+            self._continuation = sentencepiece.SentencePieceProcessor(model_proto=model)
 
     def encode_batch(self, texts: Sequence[str]) -> list[np.ndarray]:
         in_stretches = [index for index, text in enumerate(texts) if self._needs_stretches(text)]
@@ -115,12 +114,16 @@ class SentencePieceTokenizer(Tokenizer):
 
     def byte_lengths(self) -> np.ndarray:
         lengths = np.zeros(self.vocab_size, np.int64)
-        for index, piece in enumerate(self._model.pieces):
-            if piece.type == piece.BYTE:
+        processor = self._processor
+        for index in range(self._pieces):
+            if processor.is_byte(index):
                 lengths[index] = 1
-            elif piece.type in (piece.NORMAL, piece.USER_DEFINED):
-                lengths[index] = len(piece.piece.replace(SPACE_MARK, " ").encode())
+            elif not (processor.is_unknown(index) or processor.is_control(index) or processor.is_unused(index)):
+                lengths[index] = len(self._text_of(index).encode())
         return lengths
+
+    def _text_of(self, index: int) -> str:
+        return self._processor.id_to_piece(index).replace(SPACE_MARK, " ")
 
     @staticmethod
     def _encode(processor: sentencepiece.SentencePieceProcessor, texts: list[str]) -> list[np.ndarray]:
@@ -194,19 +197,23 @@ class HuggingFaceTokenizer(Tokenizer):
         description.update(truncation=None, padding=None)
         if description["model"].get("dropout"):
             description["model"]["dropout"] = None
-        self._compiled = tokenizers.Tokenizer.from_str(json.dumps(description)).compile()
+        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(description))
+        if hasattr(loaded, "compile"):
+            self._compiled = loaded.compile()
+            self._encode = functools.partial(self._compiled.encode, encode_special_tokens=True)
+            self._added = self._compiled.added_tokens
+        else:  # Before tokenizers 1.0, which `transformers` may hold back.
+            loaded.encode_special_tokens = True
+            self._compiled, self._encode = loaded, loaded.encode
+            self._added = loaded.get_added_tokens_decoder()
         self._id_by_token = self._compiled.get_vocab()
-        self._added = self._compiled.added_tokens
         size = max(self._id_by_token.values()) + 1
         special = {token.content: index for index, token in self._added.items() if token.special}
         self.end_of_document = next((special[name] for name in self._END_NAMES if name in special), size)
         self.vocab_size = max(size, self.end_of_document + 1)
 
     def encode_batch(self, texts: Sequence[str]) -> list[np.ndarray]:
-        encodings = (
-            self._compiled.encode(text, add_special_tokens=False, encode_special_tokens=True) for text in texts
-        )
-        return [np.array(encoding.ids, np.int32) for encoding in encodings]
+        return [np.array(self._encode(text, add_special_tokens=False).ids, np.int32) for text in texts]
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         return self._compiled.decode([int(token) for token in ids if token != self.end_of_document])

@@ -1,4 +1,5 @@
 import io
+import json
 import re
 
 import numpy as np
@@ -113,7 +114,8 @@ def test_a_large_tokenizer_json_gets_wide_shards_and_no_truncation(tmp_path):
     manifest = prepare(write(tmp_path / "a.jsonl", json_lines(documents)), tmp_path / "out", tokenizer=path)
     assert split_ids(tmp_path / "out", "train").max() == manifest["end_of_document"] > 2**16
     assert all_documents(tmp_path / "out") == sorted(documents)
-    theirs = hugging_face.Tokenizer.from_file(path).compile().encode("an ant", truncation=None).ids
+    reference = hugging_face.Tokenizer.from_str(json.dumps(json.loads(path.read_bytes()) | {"truncation": None}))
+    theirs = (reference.compile() if hasattr(reference, "compile") else reference).encode("an ant").ids
     assert tokenizers.load_from_folder(tmp_path / "out").encode("an ant") == theirs
 
 

@@ -1,0 +1,49 @@
+"""The options that a SentencePiece model was trained with, which its processor does not tell.
+
+They are read by their field numbers in sentencepiece_model.proto. SentencePiece's generated module would name them,
+but it refuses any protobuf older than the one it was generated with, such as Colab's.
+"""
+
+import dataclasses
+from typing import Any
+
+from google.protobuf import empty_pb2, unknown_fields
+
+_TRAINER_SPEC, _NORMALIZER_SPEC = 2, 3
+_BPE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class SentencePieceOptions:
+    is_bpe: bool
+    treat_whitespace_as_suffix: bool
+    byte_fallback: bool
+    normalizes: bool
+    add_dummy_prefix: bool
+    remove_extra_whitespaces: bool
+
+
+def _fields(message: bytes) -> list[tuple[int, Any]]:
+    fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
+    return [(field.field_number, field.data) for field in fields]
+
+
+def read(model: bytes) -> SentencePieceOptions:
+    parts = _fields(model)
+    trainer, normalizer = (
+        dict(_fields(b"".join(data for number, data in parts if number == spec)))
+        for spec in (_TRAINER_SPEC, _NORMALIZER_SPEC)
+    )
+    return SentencePieceOptions(
+        is_bpe=trainer.get(3) == _BPE,
+        treat_whitespace_as_suffix=bool(trainer.get(24, False)),
+        byte_fallback=bool(trainer.get(35, False)),
+        normalizes=bool(normalizer.get(2, b"")),
+        add_dummy_prefix=bool(normalizer.get(3, True)),
+        remove_extra_whitespaces=bool(normalizer.get(4, True)),
+    )
+
+
+def without_dummy_prefix(model: bytes) -> bytes:
+    """Appends `normalizer_spec {add_dummy_prefix: false}`: of a field that is given twice, the last value counts."""
+    return model + b"\x1a\x02\x18\x00"
