@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from compart_jax.errors import UserError
 from compart_jax.text.readers import reading
-from compart_jax.text.readers.decoding import zstd
+from compart_jax.text.readers.decoding import TextFile, zstd
 from compart_jax.text.readers.reading import Broken
 from tests.text.samples import json_lines, read_items, sentences, table, write
 
@@ -111,6 +111,59 @@ def test_quotes_in_an_unquoted_tsv_are_text(tmp_path):
     assert read_items(write(tmp_path / "a.tsv", "id\ttext\n" + "".join(f"1\t{t}\n" for t in documents))) == documents
     path = write(tmp_path / "b.txt", 'id\ttext\n1\t"Yes"\n')
     assert read_items(path, format="unquoted_tsv") == ['"Yes"']
+
+
+def speech(rows_before, separator="\t", order=1):
+    """Speech opens on one row and closes three rows later, in a table that was written without quoting."""
+    documents = [f"Row {number} says nothing" for number in range(rows_before)]
+    documents += ['"We rode all night', "and all day", "and the next", 'until we came home."', "The end"]
+    rows = [("id", "text"), *((str(number), text) for number, text in enumerate(documents))]
+    return documents, "".join(separator.join(row[::order]) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_speech_over_several_rows_of_a_tsv_leaves_every_row(tmp_path, order):
+    documents, content = speech(4, order=order)
+    assert read_items(write(tmp_path / "a.tsv", content)) == documents
+
+
+@pytest.mark.parametrize("rows_before, separator", [(300, "\t"), (4, ";"), (4, ",")])
+def test_rows_that_quotes_would_merge_are_named(tmp_path, rows_before, separator):
+    path = write(tmp_path / "a.csv", speech(rows_before, separator)[1])
+    with pytest.raises(UserError, match=f"quotes .* join lines {rows_before + 2} to {rows_before + 5}.*--format=csv"):
+        read_items(path)
+    assert len(read_items(path, format="csv")) == rows_before + 2
+
+
+@pytest.mark.parametrize(
+    "separator, documents",
+    [("\t", ["def f():\n\treturn 1"]), (",", ["Well\nyes, I do"]), (",", ['a "b"', "Price\n2,500 dollars"])],
+)
+def test_a_quoted_cell_of_several_lines_stays_one(tmp_path, separator, documents):
+    assert read_items(write(tmp_path / "a.csv", table(documents, separator=separator))) == documents
+
+
+PAGES = (
+    '<doc id="1" url="?curid=1" title="A &quot;B&quot;">\nA "B"\n\nR&amp;D costs &lt; 5.\nMore.\n\n</doc>\n'
+    '<doc id="2" url="?curid=2" title="C">\nC\n\nA letter.\n</doc>\n'
+)
+
+
+def test_wikiextractor_gives_a_document_a_page(tmp_path):
+    path = write(tmp_path / "AA" / "wiki_00", PAGES)
+    assert read_items(tmp_path) == ['A "B"\n\nR&D costs < 5.\nMore.', "C\n\nA letter."]
+    assert read_items(path, format="text")[-1] == "</doc>"
+    with pytest.raises(UserError, match="line 8: the page has no </doc>"):
+        read_items(write(path, PAGES[:-10]))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_aligned_lines_end_only_at_line_feeds(encoding):
+    def lines(text):
+        return [line for _, line in TextFile("a", io.BytesIO(text.encode(encoding)), aligned=True).lines()]
+
+    assert lines("a\rb\u2028c\x85\x0c\r\n\nd") == ["a\rb\u2028c\x85\x0c", "", "d"]
+    assert lines("a\rb\r") == ["a", "b"]
 
 
 @settings(max_examples=60)
@@ -233,9 +286,9 @@ def test_a_doubtful_column_is_not_guessed(tmp_path, name, content):
 
 
 @pytest.mark.parametrize("encoding, text", [("cp1252", "café’s"), ("gb18030", "中文文本")])
-def test_a_legacy_encoding_is_shown_among_the_choices(tmp_path, encoding, text):
+def test_a_legacy_encoding_must_be_named(tmp_path, encoding, text):
     path = write(tmp_path / "a.txt", f"plain\n{text}\n".encode(encoding))
-    with pytest.raises(UserError, match=rf"(?s)line 2.*--encoding={encoding} +reads '{text}'"):
+    with pytest.raises(UserError, match=rf"line 2.*not valid UTF-8.*--encoding=.*{encoding}"):
         read_items(path)
     assert read_items(path, encoding=encoding) == ["plain", text]
 

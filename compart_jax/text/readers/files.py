@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 from compart_jax.errors import ReportedError, UserError
-from compart_jax.text.readers import decoding, json_files, plain, tables
+from compart_jax.text.readers import decoding, json_files, pages, plain, tables
 from compart_jax.text.readers.decoding import TextFile
 from compart_jax.text.readers.reading import Input, Items, Reading
 
@@ -41,12 +41,20 @@ class FileInput(Input):
             kind = self._format(file, reading)
             if kind == "text":
                 items = plain.read(file, reading.document or "line")
+            elif kind == "wikiextractor":
+                items = pages.read(file)
             else:
                 items = (json_files if kind == "json" else tables).read(file, reading)
             for count, item in enumerate(items):
                 if count % _ITEMS_BETWEEN_PROGRESS == 0:
                     self.share_read = raw.tell() / max(self.size, 1)
                 yield item
+
+    @contextlib.contextmanager
+    def text(self, encoding: str | None = None, aligned: bool = False) -> Iterator[TextFile]:
+        """The file as text, for a reader of the caller's choice."""
+        with self._opened() as (_, content):
+            yield TextFile(self.name, content, encoding, aligned)
 
     def plain_head(self, reading: Reading) -> str | None:
         """The file's start, if it is plain text."""
@@ -68,6 +76,9 @@ class FileInput(Input):
         if kind == "text" and not reading.format and json_files.looks_like_json(file.head):
             reading.say(f"Reading {self.name} as JSON. With --format=text it would be plain text.")
             return "json"
+        if kind == "text" and not reading.format and pages.looks_like_pages(file.head):
+            reading.say("Taking each <doc> page as a document. With --format=text the tags would be text.")
+            return "wikiextractor"
         return kind
 
     def _parquet_items(self, raw: IO[bytes], content: IO[bytes], reading: Reading) -> Items:

@@ -9,7 +9,7 @@ from compart_jax.errors import UserError
 
 MAX_DOCUMENT_CHARACTERS = 64_000_000
 MAX_DOCUMENT_LINES = 2_000_000  # Where a document is gathered line by line, which costs memory for each.
-FORMATS = ("text", "json", "csv", "unquoted_tsv")
+FORMATS = ("text", "json", "csv", "unquoted_tsv", "wikiextractor")
 DOCUMENT_UNITS = ("line", "paragraph", "file")
 _TEXT_FIELDS = ("text", "content")
 

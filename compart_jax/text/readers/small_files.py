@@ -13,20 +13,21 @@ from compart_jax.text.readers import decoding, json_files, tables
 from compart_jax.text.readers.decoding import TextFile
 from compart_jax.text.readers.reading import Broken
 
-_MOST_BYTES = 2**30
+MAX_BYTES = 2**29
+MAX_LINES = 5_000_000
 
 
 def content(path: storage.PathLike) -> bytes:
     """The file's bytes, decompressed."""
     try:
-        with decoding.decompressed(io.BytesIO(storage.as_path(path).read_bytes())) as file:
-            found = file.read(_MOST_BYTES + 1)
+        with storage.as_path(path).open("rb") as raw, decoding.decompressed(raw) as file:
+            found = file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         raise UserError(f"There is no file at {path}.") from None
     except decoding.READ_ERRORS as error:
         raise UserError(f"{path} cannot be read: {error}.") from None
-    if len(found) > _MOST_BYTES:
-        raise UserError(f"{path} is larger than the limit of {_MOST_BYTES // 2**30} GiB for such a file.")
+    if len(found) > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB for such a file.")
     return found
 
 
@@ -35,14 +36,16 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
-def lines(path: storage.PathLike) -> list[str]:
-    file = _open(path)
-    found = []
-    for number, line in file.lines():
-        if broken := file.undecodable(line, number):
-            raise _refusal(broken)
-        found.append(line)
-    return found
+def open_text(path: storage.PathLike, aligned: bool = False) -> TextFile:
+    found = content(path)
+    if max(found.count(b"\n"), found.count(b"\r")) > MAX_LINES:
+        raise UserError(f"{path} is longer than the limit of {MAX_LINES:,} lines for such a file.")
+    return TextFile(str(path), io.BytesIO(found), aligned=aligned)
+
+
+def lines(path: storage.PathLike, aligned: bool = False) -> list[str]:
+    file = open_text(path, aligned)
+    return [_whole(file.undecodable(line, number) or line) for number, line in file.lines()]
 
 
 def records(path: storage.PathLike, column: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -50,39 +53,38 @@ def records(path: storage.PathLike, column: str) -> Iterator[tuple[str, dict[str
 
     The pattern `column` matches a column that every such file has. It tells the header from a title above it.
     """
-    file = _open(path)
-    rows: Iterator[tuple[int, Any]]
-    if re.match(r'\s*(\[\s*)?\{\s*"', file.head):
-        header, rows = None, json_files.values(file)
-    else:
-        cells = re.split(r'\s*["\n,;\t|]\s*', file.head.strip())
-        headings = [cell for cell in cells[:1000] if re.fullmatch(column, _name(cell))]
-        header, rows = tables.named_rows(file, headings[0] if headings else column)
-        names = collections.Counter(_name(name) for name in header if name.strip())
-        if not any(re.fullmatch(column, name) for name in names):
-            wanted = column.replace(".+", "NAME")
-            raise UserError(f"{path} has no column '{wanted}'. Its columns are: {', '.join(names)[:200] or 'none'}.")
-        if max(names.values()) > 1:
-            raise UserError(f"{path} has two columns called '{names.most_common(1)[0][0]}'. Rename one.")
-    row: Any
-    for number, row in rows:
-        if isinstance(row, Broken):
-            raise _refusal(row)
-        if header is None and not isinstance(row, dict):
-            raise UserError(f"{file.where(number)}: the record is no JSON object.")
-        fields = row.items() if header is None else zip(header, row, strict=False)
+    file = open_text(path)
+    is_json = re.match(r'\s*(\[\s*)?\{\s*"', file.head)
+    for number, fields in _objects(file) if is_json else _rows(file, column):
         if record := {_name(name): value for name, value in fields if value is not None and str(value).strip()}:
             yield file.where(number), record
 
 
-def _open(path: storage.PathLike) -> TextFile:
-    return TextFile(str(path), io.BytesIO(content(path)), None)
+def _objects(file: TextFile) -> Iterator[tuple[int, Any]]:
+    for number, value in json_files.values(file):
+        if not isinstance(record := _whole(value), dict):
+            raise UserError(f"{file.where(number)}: the record is no JSON object.")
+        yield number, record.items()
+
+
+def _rows(file: TextFile, column: str) -> Iterator[tuple[int, Any]]:
+    table = tables.find(file, lambda cell: re.fullmatch(column, _name(cell)))
+    names = collections.Counter(_name(name) for name in (table.header if table else ()) if name.strip())
+    if table is None or not any(re.fullmatch(column, name) for name in names):
+        wanted, found = column.replace(".+", "NAME"), ", ".join(names)[:200] or "none"
+        raise UserError(f"{file.name} has no column '{wanted}'. Its columns are: {found}.")
+    if max(names.values()) > 1:
+        raise UserError(f"{file.name} has two columns called '{names.most_common(1)[0][0]}'. Rename one.")
+    return ((number, zip(table.header, _whole(row), strict=False)) for number, row in table.rows())
 
 
 def _name(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().casefold())
 
 
-def _refusal(broken: Broken) -> UserError:
-    cure = "Save the file as UTF-8" if "encoding" in broken.cure else "Correct it"
-    return UserError(f"{broken.where}: {broken.problem}. {cure}.")
+def _whole(found: Any) -> Any:
+    """Nothing is skipped in these files, and the flags of `prepare` are no cure."""
+    if isinstance(found, Broken):
+        cure = "Save the file as UTF-8" if "encoding" in found.cure else "Correct it"
+        raise UserError(f"{found.where}: {found.problem}. {cure}.")
+    return found
