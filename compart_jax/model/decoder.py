@@ -13,6 +13,7 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from compart_jax.model import layers
+from compart_jax.model.attention import Attend, Attention
 from compart_jax.model.vocab import VocabMap
 
 Params = dict[str, Any]
@@ -55,6 +56,7 @@ class Decoder:
     mlp_width: int | None = None
     tied_head: bool = False
     document_ends: tuple[int, ...] = ()  # The joint ids that attention does not look back past.
+    attend: Attend = Attention()
 
     @classmethod
     def from_config(cls, model: ConfigDict, vocab: VocabMap, end_of_document: int | None = None) -> "Decoder":
@@ -136,7 +138,7 @@ class _Network(nn.Module):
         options = shape.head_size, kv_heads, shape.norm, shape.mlp, mlp_width, residual_std, shape.dtype
         documents_BxL, outputs = self._documents(ids_BxL), []
         for index in range(blocks):
-            x_BxLxD = block(*options, name=f"block_{index}")(x_BxLxD, documents_BxL)
+            x_BxLxD = block(*options, shape.attend, name=f"block_{index}")(x_BxLxD, documents_BxL)
             outputs.append(x_BxLxD)
         return Outputs(outputs, layers.norm(shape.norm, "final_norm")(x_BxLxD).astype(shape.dtype))
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from compart_jax.model.attention import attend
+from compart_jax.model.attention import Attend
 
 INIT_STD = 0.02
 ROPE_BASE = 10_000
@@ -44,6 +44,7 @@ class Block(nn.Module):
     mlp_width: int
     residual_std: float
     dtype: str
+    attend: Attend
 
     @nn.compact
     def __call__(self, x_BxLxD: jax.Array, documents_BxL: jax.Array | None) -> jax.Array:
@@ -56,7 +57,7 @@ class Block(nn.Module):
             part.reshape(rows, length, -1, self.head_size).transpose(0, 2, 1, 3)
             for part in jnp.split(qkv, [width, width + kv_width], axis=1)
         )
-        mixed = attend(rotate(queries), rotate(keys), values, documents_BxL)
+        mixed = self.attend(rotate(queries), rotate(keys), values, documents_BxL)
         x_NxD += self._dense("attention_out", width, self.residual_std)(mixed.transpose(0, 2, 1, 3).reshape(-1, width))
 
         normed = norm(self.norm, "mlp_norm")(x_NxD)

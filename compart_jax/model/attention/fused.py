@@ -1,0 +1,71 @@
+"""JAX's own attention kernels for accelerators, each for the sequences of one device.
+
+Pallas is slow to import and most runs do not need it, so each function imports its own kernel.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from compart_jax.model.attention import padding, plain
+
+_LARGEST_HEAD = 128
+# Triton needs an NVIDIA GPU from Ampere on.
+_LEAST_CAPABILITY = 8.0
+
+
+def for_device(device: Any, head_size: int) -> Callable | None:
+    if head_size > _LARGEST_HEAD or head_size % 16:
+        return None
+    if device.platform == "tpu":
+        return on_tpu
+    is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+    return on_gpu if is_nvidia and float(device.compute_capability) >= _LEAST_CAPABILITY else None
+
+
+def on_tpu(
+    queries: jax.Array, keys: jax.Array, values: jax.Array, documents_BxL: jax.Array | None, interpret: bool = False
+) -> jax.Array:
+    """Splash attention."""
+    from jax.experimental.pallas.ops.tpu import splash_attention as splash
+
+    heads, length, size = queries.shape[1:]
+    queries, keys, values, documents_BxL = padding.to_multiple(128, queries, keys, values, documents_BxL)
+    padded = queries.shape[2]
+    block = math.gcd(padded, 512)
+    kernel = splash.make_splash_mha_single_device(
+        splash.MultiHeadMask([splash.CausalMask((padded, padded))] * heads),
+        block_sizes=splash.BlockSizes(*[block] * 8),
+        interpret=interpret,
+    )
+    segments = None if documents_BxL is None else splash.SegmentIds(documents_BxL, documents_BxL)
+    scaled = (queries.astype(jnp.float32) / math.sqrt(size)).astype(queries.dtype)
+    return jax.vmap(kernel)(scaled, keys, values, segments)[:, :, :length]
+
+
+def on_gpu(
+    queries: jax.Array,
+    keys: jax.Array,
+    values: jax.Array,
+    documents_BxL: jax.Array | None,
+    interpret: bool = False,
+    blocks: tuple = (64, 64, 64, 64, 64, 64),
+) -> jax.Array:
+    """FlashAttention in Pallas."""
+    from jax.experimental.pallas.ops.gpu import attention
+
+    heads, length, size = queries.shape[1:]
+    keys, values = plain.for_each_head(keys, heads), plain.for_each_head(values, heads)
+    *padded, documents_BxL = padding.to_multiple(64, queries, keys, values, documents_BxL)
+    mixed = attention.mha(
+        *(x.swapaxes(1, 2) for x in padded),
+        documents_BxL,
+        sm_scale=1 / math.sqrt(size),
+        causal=True,
+        block_sizes=attention.BlockSizes(*blocks),
+        interpret=interpret,
+    )
+    return mixed.swapaxes(1, 2)[:, :, :length]
