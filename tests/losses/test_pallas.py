@@ -25,7 +25,10 @@ each_width = pytest.mark.parametrize(
     + [(512, "bfloat16"), (1792, "float32"), (4096, "bfloat16")],
 )
 # Small blocks, so that small inputs take several.
-KERNELS = {"tpu": PallasTpu(interpret=True, sides=(256, 128)), "gpu": PallasGpu(interpret=True, most_stored=2**16)}
+KERNELS = {
+    "tpu": PallasTpu(interpret=True, sides=(256, 128)),
+    "gpu": PallasGpu(128, 64, interpret=True, most_stored=2**16),
+}
 each_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 # Optimizing these small programs takes longer than running them.
 jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})

@@ -18,7 +18,7 @@ from jax.experimental.pallas import triton
 from compart_jax.losses.kernels import pallas_tiles as tiles
 from compart_jax.losses.kernels.interface import Combine, NonTargets, Positions
 
-# Triton's products take sides that are powers of two, from this one on.
+# Triton's matmuls take sides that are powers of two, from this one on.
 _SMALLEST_SIDE = 16
 # Bytes of one row: the most that a program holds whole, and what it takes at a time of a longer one.
 _NARROW_BYTES, _PART_BYTES = 512, 128
@@ -26,10 +26,18 @@ _NARROW_BYTES, _PART_BYTES = 512, 128
 
 @dataclasses.dataclass(frozen=True)
 class PallasGpu:
-    """A `Kernel`. `most_stored` bounds the gradients of logits that a wide model keeps at a time."""
+    """A `Kernel`. A program keeps `staying` positions or ids, and meets `passing` of the others at a time.
 
+    `stages` is how many of those it loads ahead, and `most_stored` bounds the gradients of logits that a wide model
+    keeps at a time.
+    """
+
+    staying: int = 64
+    passing: int = 64
+    stages: int = 2
     interpret: bool = False
     most_stored: int = 2**28
+    warps: int = 0
 
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
@@ -37,11 +45,11 @@ class PallasGpu:
         count, item = len(positions.targets_N), head_VxD.dtype.itemsize
         part = max(_SMALLEST_SIDE, pl.next_power_of_2(head_VxD.shape[1]))
         narrow = part * item <= _NARROW_BYTES
-        blocks = _Blocks(64, part, self.interpret) if narrow else _Blocks(128, _PART_BYTES // item, self.interpret)
-        head = tiles.pad(head_VxD, blocks.side, blocks.part)
+        blocks, side = _Blocks(self, part if narrow else _PART_BYTES // item), max(self.staying, self.passing)
+        head = tiles.pad(head_VxD, side, blocks.part)
         used_rows = jnp.minimum(used_rows, len(head_VxD)).astype(jnp.int32).reshape(1)
-        batches = pl.cdiv(count, max(blocks.side, self.most_stored // len(head))) if with_grads and not narrow else 1
-        positions = jax.tree.map(lambda x: tiles.pad(x, batches * blocks.side), positions)
+        batches = pl.cdiv(count, max(side, self.most_stored // len(head))) if with_grads and not narrow else 1
+        positions = jax.tree.map(lambda x: tiles.pad(x, batches * side), positions)
         positions = positions._replace(hidden_NxD=tiles.pad(positions.hidden_NxD, 1, blocks.part))
 
         sums = blocks.sweep_ids(positions, head, used_rows, with_rows=with_grads and narrow)
@@ -56,56 +64,65 @@ class PallasGpu:
 
 @dataclasses.dataclass(frozen=True)
 class _Blocks:
-    """Square blocks of logits, each summed over `part` columns of the width at a time."""
+    """Blocks of logits, each summed over `part` columns of the width at a time."""
 
-    side: int
+    sizes: PallasGpu
     part: int
-    interpret: bool
 
     def sweep_ids(self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, with_rows: bool) -> tiles.Sums:
         count, width = positions.hidden_NxD.shape
         shapes = [(count, 1), (count, 1), (count, width)][: 3 if with_rows else 2]
         outputs = [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
-        call = self._call(_sweep_ids_kernel, (count // self.side,), outputs)
+        call = self._call(_sweep_ids_kernel, count // self.sizes.staying, outputs)
         shift_Nx1, total_Nx1, *weighted_rows = call(used_rows, head_VxD, positions.hidden_NxD, positions.targets_N)
         return tiles.Sums(shift_Nx1[:, 0], total_Nx1[:, 0], *weighted_rows)
 
     def head_grad(self, used_rows: jax.Array, head_VxD: jax.Array, *inputs: jax.Array) -> jax.Array:
         output = jax.ShapeDtypeStruct(head_VxD.shape, jnp.float32)
-        return self._call(_head_grad_kernel, (len(head_VxD) // self.side,), output)(used_rows, head_VxD, *inputs)
+        return self._call(_head_grad_kernel, len(head_VxD) // self.sizes.staying, output)(used_rows, head_VxD, *inputs)
 
     def logit_grads(self, used_rows: jax.Array, head_VxD: jax.Array, *inputs: jax.Array) -> jax.Array:
         output = jax.ShapeDtypeStruct((len(head_VxD), len(inputs[0])), head_VxD.dtype)
         # One axis, because CUDA allows the others only 65,535 programs.
-        grid = (output.size // self.side**2,)
-        return self._call(_logit_grads_kernel, grid, output)(used_rows, head_VxD, *inputs)
+        programs = output.size // (self.sizes.staying * self.sizes.passing)
+        return self._call(_logit_grads_kernel, programs, output)(used_rows, head_VxD, *inputs)
 
-    def _call(self, kernel: Callable, grid: tuple[int, ...], outputs: Any) -> Callable:
+    def _call(self, kernel: Callable, programs: int, outputs: Any) -> Callable:
+        options = triton.CompilerParams(
+            num_warps=self.sizes.warps or self.sizes.staying // 16, num_stages=self.sizes.stages
+        )
         return pl.pallas_call(
             functools.partial(kernel, self),
             outputs,
-            grid=grid,
-            compiler_params=triton.CompilerParams(num_warps=self.side // 16, num_stages=2),
-            interpret=self.interpret,
+            grid=(programs,),
+            compiler_params=options,
+            interpret=self.sizes.interpret,
         )
 
-    def span(self, index: jax.Array) -> pl.Slice | slice:
-        return pl.dslice(index * self.side, self.side)
+    def staying(self, index: jax.Array) -> Any:
+        return pl.dslice(index * self.sizes.staying, self.sizes.staying)
 
-    def products(self, left: Any, left_index: jax.Array, right: Any, right_index: jax.Array) -> jax.Array:
-        """One block of `left @ right.T`."""
+    def passing(self, index: jax.Array) -> Any:
+        return pl.dslice(index * self.sizes.passing, self.sizes.passing)
 
-        def of_part(index: jax.Array | int) -> jax.Array:
-            columns = pl.dslice(index * self.part, self.part)
-            return tiles.product(left[self.span(left_index), columns], right[self.span(right_index), columns], (1, 1))
+    def matmul_with(self, left: Any, left_index: jax.Array, right: Any) -> Callable[[jax.Array], jax.Array]:
+        """Gives the blocks of `left @ right.T` for a staying block of `left`, by the index of the passing one."""
+        if left.shape[1] == self.part:
+            kept = left[self.staying(left_index), :]
+            return lambda index: tiles.product(kept, right[self.passing(index), :], (1, 1))
 
-        parts = left.shape[1] // self.part
-        if parts == 1:
-            return of_part(0)
-        return lax.fori_loop(0, parts, lambda index, total: total + of_part(index), self.zeros(self.side))
+        def in_parts(index: jax.Array) -> jax.Array:
+            def add_part(part: jax.Array, total: jax.Array) -> jax.Array:
+                columns = pl.dslice(part * self.part, self.part)
+                factors = left[self.staying(left_index), columns], right[self.passing(index), columns]
+                return total + tiles.product(*factors, (1, 1))
+
+            return lax.fori_loop(0, left.shape[1] // self.part, add_part, self.zeros(self.sizes.passing))
+
+        return in_parts
 
     def zeros(self, columns: int) -> jax.Array:
-        return jnp.zeros((self.side, columns), jnp.float32)
+        return jnp.zeros((self.sizes.staying, columns), jnp.float32)
 
 
 def _wide_grads(
@@ -121,41 +138,46 @@ def _wide_grads(
 
 
 def _sweep_ids_kernel(blocks: _Blocks, used_rows: Any, head: Any, hidden: Any, targets: Any, *outputs: Any) -> None:
-    chunk = pl.program_id(0)
-    targets_Rx1 = targets[blocks.span(chunk)][:, None]
+    chunk, side, used = pl.program_id(0), blocks.sizes.passing, used_rows[0]
+    targets_Rx1, logits_of = targets[blocks.staying(chunk)][:, None], blocks.matmul_with(hidden, chunk, head)
 
     def add_tile(tile: jax.Array, sums: tiles.Sums) -> tiles.Sums:
-        logits_RxT = blocks.products(hidden, chunk, head, tile)
-        logits_RxT = tiles.mask(logits_RxT, tile * blocks.side, targets_Rx1, used_rows[0], id_axis=1)
-        return tiles.add_tile(sums, logits_RxT, head[blocks.span(tile), : blocks.part], id_axis=1)
+        logits_RxT = tiles.mask(logits_of(tile), tile * side, targets_Rx1, used, id_axis=1)
+        return tiles.add_tile(sums, logits_RxT, head[blocks.passing(tile), : blocks.part], id_axis=1)
 
     empty = tiles.Sums(blocks.zeros(1) + tiles.FIRST_SHIFT, *(blocks.zeros(ref.shape[1]) for ref in outputs[1:]))
-    for ref, value in zip(outputs, lax.fori_loop(0, head.shape[0] // blocks.side, add_tile, empty), strict=False):
-        ref[blocks.span(chunk), :] = value
+    for ref, value in zip(outputs, lax.fori_loop(0, head.shape[0] // side, add_tile, empty), strict=False):
+        ref[blocks.staying(chunk), :] = value
 
 
-def _block_of_logit_grads(
-    blocks: _Blocks, tile: jax.Array, chunk: jax.Array, used_rows: Any, head: Any, hidden: Any, *vectors: Any
-) -> jax.Array:
-    targets, log_totals, weights = (ref[blocks.span(chunk)][None] for ref in vectors)
-    logits_TxR = tiles.mask(blocks.products(head, tile, hidden, chunk), tile * blocks.side, targets, used_rows[0], 0)
-    return tiles.logit_grads(logits_TxR, log_totals, weights, head.dtype)
+def _logit_grads_of_tile(
+    blocks: _Blocks, tile: jax.Array, used_rows: Any, head: Any, hidden: Any, *vectors: Any
+) -> Callable[[jax.Array], jax.Array]:
+    """Gives the TxR gradients of a tile's logits, by the index of the chunk."""
+    logits_of, used = blocks.matmul_with(head, tile, hidden), used_rows[0]
+
+    def of_chunk(chunk: jax.Array) -> jax.Array:
+        targets, log_totals, weights = (ref[blocks.passing(chunk)][None] for ref in vectors)
+        logits_TxR = tiles.mask(logits_of(chunk), tile * blocks.sizes.staying, targets, used, id_axis=0)
+        return tiles.logit_grads(logits_TxR, log_totals, weights, head.dtype)
+
+    return of_chunk
 
 
 def _head_grad_kernel(blocks: _Blocks, *refs: Any) -> None:
     *inputs, head_grad = refs
     tile, hidden = pl.program_id(0), inputs[2]
+    grads_of = _logit_grads_of_tile(blocks, tile, *inputs)
 
     def add_chunk(chunk: jax.Array, grad_TxD: jax.Array) -> jax.Array:
-        grads_TxR = _block_of_logit_grads(blocks, tile, chunk, *inputs)
-        return grad_TxD + tiles.product(grads_TxR, hidden[blocks.span(chunk), :], (1, 0))
+        return grad_TxD + tiles.product(grads_of(chunk), hidden[blocks.passing(chunk), :], (1, 0))
 
-    chunks = hidden.shape[0] // blocks.side
-    head_grad[blocks.span(tile), :] = lax.fori_loop(0, chunks, add_chunk, blocks.zeros(blocks.part))
+    chunks = hidden.shape[0] // blocks.sizes.passing
+    head_grad[blocks.staying(tile), :] = lax.fori_loop(0, chunks, add_chunk, blocks.zeros(blocks.part))
 
 
 def _logit_grads_kernel(blocks: _Blocks, *refs: Any) -> None:
     *inputs, grads_VxN = refs
-    chunks = grads_VxN.shape[1] // blocks.side
+    chunks = grads_VxN.shape[1] // blocks.sizes.passing
     tile, chunk = lax.div(pl.program_id(0), chunks), lax.rem(pl.program_id(0), chunks)
-    grads_VxN[blocks.span(tile), blocks.span(chunk)] = _block_of_logit_grads(blocks, tile, chunk, *inputs)
+    grads_VxN[blocks.staying(tile), blocks.passing(chunk)] = _logit_grads_of_tile(blocks, tile, *inputs)(chunk)

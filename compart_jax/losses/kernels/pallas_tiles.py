@@ -1,10 +1,11 @@
-"""The arithmetic that the TPU's and the GPU's Pallas kernels share.
+"""The steps that the TPU's and the GPU's Pallas kernels share.
 
 A first sweep keeps a running softmax of each position's non-target logits, and the mean of their rows of the head,
 which is the gradient of its hidden state. A second computes the logits again for the gradient of the head. Each sum
 has one owner and a fixed order, so a result repeats bit for bit.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -32,6 +33,11 @@ def product(left: jax.Array, right: jax.Array, axes: tuple[int, int]) -> jax.Arr
     return lax.dot_general(left, right, ((axes[:1], axes[1:]), ((), ())), precision, preferred_element_type=jnp.float32)
 
 
+def exp(x: jax.Array) -> jax.Array:
+    """In base 2 it is one instruction of a GPU, where Triton's `exp` takes several."""
+    return jnp.exp2(x * math.log2(math.e))
+
+
 def mask(logits: jax.Array, first_id: jax.Array, targets: jax.Array, used_rows: jax.Array, id_axis: int) -> jax.Array:
     """Masks all but the non-targets in a tile whose ids run along `id_axis`."""
     ids = first_id + lax.broadcasted_iota(jnp.int32, logits.shape, id_axis)
@@ -41,7 +47,7 @@ def mask(logits: jax.Array, first_id: jax.Array, targets: jax.Array, used_rows: 
 def add_tile(sums: Sums, logits: jax.Array, rows_TxD: jax.Array, id_axis: int) -> Sums:
     """Takes in a tile of masked logits. All arrays have their positions along the other axis."""
     shift = jnp.maximum(sums.shift, logits.max(id_axis, keepdims=True))
-    fading, exponentials = jnp.exp(sums.shift - shift), jnp.exp(logits - shift)
+    fading, exponentials = exp(sums.shift - shift), exp(logits - shift)
     total = fading * sums.total + exponentials.sum(id_axis, keepdims=True)
     if sums.weighted_rows is None:
         return Sums(shift, total)
@@ -51,7 +57,7 @@ def add_tile(sums: Sums, logits: jax.Array, rows_TxD: jax.Array, id_axis: int) -
 
 
 def logit_grads(logits: jax.Array, log_totals: jax.Array, weights: jax.Array, dtype: jnp.dtype) -> jax.Array:
-    return (weights * jnp.exp(logits - log_totals)).astype(dtype)
+    return (weights * exp(logits - log_totals)).astype(dtype)
 
 
 def settle(sums: Sums, positions: Positions, combine: Combine) -> tuple[NonTargets, jax.Array]:
