@@ -2,6 +2,7 @@
 
 python -m compart_jax.prepare --input='books/*.txt' --output=data/books --vocab_size=4096
 python -m compart_jax.prepare --input=fineweb --output=data/fineweb-sample --max_tokens=5e8
+python -m compart_jax.prepare --parallel --input=news.en --input=news.de --output=data/pairs
 """
 
 import codecs
@@ -15,7 +16,7 @@ from compart_jax.io import cli, storage
 from compart_jax.text import bpe, tokenizers
 from compart_jax.text.readers import remote
 from compart_jax.text.readers.reading import DOCUMENT_UNITS, FORMATS, Reading
-from compart_jax.text.writer import inputs, pipeline
+from compart_jax.text.writer import inputs, pairs, pipeline
 from compart_jax.text.writer.progress import Console
 
 _DEFAULT_VOCAB_SIZE = 16_384
@@ -40,6 +41,8 @@ def prepare(
     task: str = "0/1",
     overwrite: bool = False,
     quiet: bool = False,
+    parallel: bool = False,
+    languages: str | Sequence[str] | None = None,
 ) -> dict[str, Any] | None:
     """The command, with arguments named as its flags. Returns the manifest, or None while other tasks remain."""
     names = [os.fspath(name) for name in ([input] if isinstance(input, str | os.PathLike) else input)]
@@ -50,6 +53,7 @@ def prepare(
     share = cli.parse_task(task)
     if overwrite and share[1] > 1:
         raise UserError("With --overwrite, tasks would erase each other's work. Remove the old output first.")
+    _check_parallel_flags(parallel, languages, text_field, document, share[1])
     console = Console(quiet)
     reading = Reading(
         format=_choice("format", format, FORMATS),
@@ -72,7 +76,21 @@ def prepare(
         task=share,
         overwrite=overwrite,
     )
-    return pipeline.run(job)
+    if not parallel:
+        return pipeline.run(job)
+    languages = languages.split(",") if isinstance(languages, str) else languages
+    return pairs.run(job, inputs.resolve_parallel(names, languages, reading, _checked_output(output)))
+
+
+def _check_parallel_flags(
+    parallel: bool, languages: object, text_field: str | None, document: str | None, tasks: int
+) -> None:
+    if languages and not parallel:
+        raise UserError("--languages chooses the two sides of parallel text. Add --parallel, or leave it out.")
+    if parallel and text_field:
+        raise UserError("Parallel text has two fields. Name them with --languages=A,B in place of --text_field.")
+    if parallel and (document not in (None, "line") or tasks > 1):
+        raise UserError("With --parallel a pair is a line or a record, read by one task. Drop --document and --task.")
 
 
 def _whole(flag: str, value: float, least: int, most: float = 1e18) -> int:
@@ -155,6 +173,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--vocab_size", type=float, metavar="N", help=f"train a BPE tokenizer of N ids (default {_DEFAULT_VOCAB_SIZE})"
     )
     flag("--tokenizer", metavar="FILE", help="or use a .model, a tokenizer.json, a hub model's name, or 'bytes'")
+    flag("--parallel", action="store_true", help="pairs of translations: two line-aligned files, a table or TMX")
+    flag("--languages", metavar="A,B", help="with --parallel: which two columns, or languages of a TMX file")
     flag("--text_field", metavar="NAME", help="the column or key that holds the text")
     flag("--document", metavar="|".join(DOCUMENT_UNITS), help="what a document is in plain text")
     flag("--format", metavar="|".join(FORMATS), help="for files whose names mislead")
@@ -169,9 +189,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     flag("--quiet", action="store_true", help="show no progress or notices")
     flags = parser.parse_args(argv)
     if manifest := prepare(**vars(flags)):
+        counts = "{documents:,} documents, {train_tokens:,} training and {val_tokens:,} validation tokens"
+        if flags.parallel:
+            counts = "{train_pairs:,} training and {val_pairs:,} validation pairs, {tokens[0]:,} + {tokens[1]:,} tokens"
         print(
-            f"{flags.output}: {manifest['documents']:,} documents, {manifest['train_tokens']:,} training and "
-            f"{manifest['val_tokens']:,} validation tokens, {manifest['vocab_size']:,} ids. "
+            f"{flags.output}: {counts.format(**manifest)}, {manifest['vocab_size']:,} ids. "
             f"Skipped {manifest['skipped_empty']:,} empty and {manifest['skipped_broken']:,} broken."
         )
 

@@ -13,6 +13,10 @@ MANIFEST = "manifest.json"
 MANIFEST_VERSION = 1
 # Present while `prepare` is at work, so that a half-written folder is never trained on.
 UNFINISHED = "UNFINISHED"
+# Parallel text is a folder of shards for each side, and this file beside the two.
+PAIRS = "pairs.json"
+PAIRS_VERSION = 1
+SIDES = ("0", "1")
 
 HEADER_BYTES = 1024
 MAX_SHARD_TOKENS = 2**31 - 1

@@ -33,7 +33,7 @@ class FileInput(Input):
         self._opener = opener
 
     def items(self, reading: Reading) -> Items:
-        with self._opened() as (raw, content):
+        with self.opened() as (raw, content):
             if self._is_parquet(content):
                 yield from self._parquet_items(raw, content, reading)
                 return
@@ -53,14 +53,14 @@ class FileInput(Input):
     @contextlib.contextmanager
     def text(self, encoding: str | None = None, aligned: bool = False) -> Iterator[TextFile]:
         """The file as text, for a reader of the caller's choice."""
-        with self._opened() as (_, content):
+        with self.opened() as (_, content):
             yield TextFile(self.name, content, encoding, aligned)
 
     def plain_head(self, reading: Reading) -> str | None:
         """The file's start, if it is plain text."""
         if (reading.format or format_by_name(self.name)) not in ("text", None):
             return None
-        with self._opened() as (_, content):
+        with self.opened() as (_, content):
             if self._is_parquet(content):
                 return None
             file = TextFile(self.name, content, reading.encoding)
@@ -93,7 +93,7 @@ class FileInput(Input):
             yield from parquet.read(self.name, content, reading, lambda share: setattr(self, "share_read", share))
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def opened(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The file as it is stored, and decompressed."""
         try:
             with self._opener() as raw, decoding.decompressed(raw) as content:

@@ -16,6 +16,7 @@ from compart_jax.text.readers.reading import Broken, Items, Reading
 
 _MAX_TITLE_ROWS = 30
 _ROWS_TO_JUDGE_BY = 200
+_STRAY_CR = "\ud80d"  # Hides a CR inside a line from `csv`. No decoded text holds a lone surrogate of this kind.
 _NUMBER_OR_DATE = re.compile(r"[-+\d\s.,:/%eET]*")
 _HEADING = re.compile(r"[\w /#%():-]{1,40}")
 _COLUMN_NAME = re.compile(r"[A-Za-z_]\w{0,30}", re.ASCII)
@@ -50,12 +51,14 @@ class Table:
                 yield number, row
 
 
-def find(file: TextFile, is_heading: Callable[[str], object], format: str | None = None) -> Table | None:
+def find(
+    file: TextFile, is_heading: Callable[[str], object], format: str | None = None, separators: str = ",;\t|"
+) -> Table | None:
     """The likeliest table: its header has a cell that `is_heading` knows, and the most rows fit it."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * reading.MAX_DOCUMENT_CHARACTERS))
     lines = file.head.split("\n")[: None if file.head_is_whole else -1]
     is_quoted = format == "csv" or re.search(r'[,;\t|\n]"[^"\n]+""', file.head)
-    usual = [Dialect(separator, True if is_quoted else None) for separator in ",;\t|"]
+    usual = [Dialect(separator, True if is_quoted else None) for separator in separators]
     candidates = []
     for dialect in ([] if format == "unquoted_tsv" else usual) + [Dialect("\t", quoted=False)]:
         splits = (line.split(dialect.separator) for line in lines[:_MAX_TITLE_ROWS] if dialect.separator in line)
@@ -145,7 +148,7 @@ def _rows(file: TextFile, lines: Iterable[tuple[int, str]], dialect: Dialect, is
             taken.append(numbered)
             if size > reading.MAX_DOCUMENT_CHARACTERS or len(taken) > reading.MAX_DOCUMENT_LINES:
                 raise reading.too_long(f"{file.where(taken[0][0])} (is a quote left open?)")
-            yield numbered[1] + "\n"
+            yield numbered[1].replace("\r", _STRAY_CR) + "\n"
 
     quote = None if quoted is False else '"'
     while True:
@@ -160,6 +163,7 @@ def _rows(file: TextFile, lines: Iterable[tuple[int, str]], dialect: Dialect, is
                         raise csv.Error(f"they join lines {number} to {taken[-1][0]}, which each look like a row")
                     quoted = True  # Only a program that quotes cells writes such a row.
                 taken.clear()
+                row = [cell.replace(_STRAY_CR, "\r") for cell in row] if "\r" in text else row
                 if text.strip():
                     yield number, (not is_head and file.undecodable(text, number)) or row
             return

@@ -3,7 +3,7 @@
 import collections
 import concurrent.futures
 import dataclasses
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Encoder:
     tokenizer: Tokenizer
     val_fraction: float
     workers: int
+    is_held_out: Callable[[str], bool] | None = None  # Decides in place of a document's own hash.
 
     def batches(self, items: Iterable[Item]) -> Generator[EncodedBatch, None, None]:
         """The tokenizers release the interpreter's lock, so threads use all cores, and work in a notebook too."""
@@ -80,7 +81,8 @@ class Encoder:
         texts: dict[str, list[str]] = {split: [] for split in SPLITS}
         for item in items:
             if isinstance(item, str):
-                texts["val" if hashing.position(item) < self.val_fraction else "train"].append(item)
+                is_val = self.is_held_out(item) if self.is_held_out else hashing.position(item) < self.val_fraction
+                texts["val" if is_val else "train"].append(item)
         ids = {split: self.tokenizer.encode_documents(texts[split]) for split in SPLITS}
         empty = items.count(None)
         tally = Tally(

@@ -46,8 +46,17 @@ class OutputFolder:
     def holds_shards(self) -> bool:
         return any(map(_SHARD_NAME.fullmatch, self.names()))
 
+    def holds_output(self) -> bool:
+        return any(map(_is_output, self.names()))
+
     def finished_manifest(self, inputs_stamp: str) -> dict[str, Any] | None:
         """The manifest, if this recipe has already been followed to the end on these very inputs."""
+        manifest = self.whole_manifest() or {}
+        is_same = manifest.get("recipe") == self.recipe and manifest.get("inputs_stamp") == inputs_stamp
+        return manifest if is_same else None
+
+    def whole_manifest(self) -> dict[str, Any] | None:
+        """The manifest, if the folder is finished and still has all its files."""
         names = self.names()
         if shards.UNFINISHED in names or shards.MANIFEST not in names:
             return None
@@ -59,8 +68,7 @@ class OutputFolder:
             }
         except UserError:
             return None
-        expected = {"recipe": self.recipe, "inputs_stamp": inputs_stamp, **held}
-        is_same = all(manifest.get(key) == value for key, value in expected.items())
+        is_same = all(manifest.get(key) == value for key, value in held.items())
         return manifest if is_same and names & set(tokenizers.FILE_NAMES) else None
 
     def check_is_writable(self) -> None:
@@ -76,7 +84,7 @@ class OutputFolder:
         cure = "Choose another --output, or pass --overwrite to replace it."
         names = {name for name in self.names() if _is_output(name)}
         if shards.UNFINISHED in names:
-            begun = self._recipe_under_way() or {}
+            begun = self.recipe_under_way() or {}
             changed = [f"{key} was {begun.get(key)!r}" for key in self.recipe if begun.get(key) != self.recipe[key]]
             if changed:
                 raise UserError(
@@ -107,7 +115,7 @@ class OutputFolder:
         if overwrite:
             self._remove_work()
         self._work.mkdir(exist_ok=True)
-        if self._recipe_under_way() != self.recipe:
+        if self.recipe_under_way() != self.recipe:
             with self._writing(shards.UNFINISHED) as path:
                 storage.write_json(path, {"format_version": _WORK_VERSION, "recipe": self.recipe})
         if overwrite:
@@ -129,7 +137,7 @@ class OutputFolder:
             storage.write_json(path, {"format_version": _WORK_VERSION, **note})
 
     def check_is_still_ours(self) -> None:
-        if self._recipe_under_way() != self.recipe:
+        if self.recipe_under_way() != self.recipe:
             raise ReportedError(f"Another command has taken over {self.path}.")
 
     def holds_shard(self, name: str, tokens: int) -> bool:
@@ -163,7 +171,7 @@ class OutputFolder:
         if self.is_local:
             os.replace(path, self.path / name)
 
-    def _recipe_under_way(self) -> dict[str, Any] | None:
+    def recipe_under_way(self) -> dict[str, Any] | None:
         try:
             return storage.read_versioned_json(self.path / shards.UNFINISHED, _WORK_VERSION).get("recipe")
         except (FileNotFoundError, UserError):

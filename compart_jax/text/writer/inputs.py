@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
-from compart_jax.text.readers import files, remote, tfds
-from compart_jax.text.readers.reading import Input, Say
+from compart_jax.text.readers import files, parallel, remote, tfds
+from compart_jax.text.readers.reading import Input, Reading, Say
 from compart_jax.text.writer import folder
 
 _NOT_DATA = re.compile(r"(readme|licen[cs]e|dataset_infos?)(\.\w+)?|_success|thumbs\.db|desktop\.ini", re.IGNORECASE)
@@ -30,6 +30,34 @@ def resolve(inputs: Sequence[str], output: str, say: Say) -> dict[str, list[Inpu
                 seen.add(identity)
                 resolved.setdefault(name, []).append(source)
     return resolved
+
+
+def resolve_parallel(
+    inputs: Sequence[storage.PathLike],
+    languages: Sequence[str] | None = None,
+    reading: Reading = Reading(),  # noqa: B008
+    output: str = "",
+) -> parallel.ParallelText:
+    """Two inputs of line-aligned text, each a file or as many files as the other; or tables and TMX files."""
+    resolved = resolve([os.fspath(name) for name in inputs], output, reading.say)
+    sides = [[each for each in sources if isinstance(each, files.FileInput)] for sources in resolved.values()]
+    sources = [source for side in sides for source in side]
+    if len(sources) < sum(map(len, resolved.values())):
+        raise UserError("Parallel text is read from files, and not from a TFDS dataset. Export its pairs as a table.")
+    if languages is not None and (len(languages) != 2 or not all(map(str.strip, languages))):
+        raise UserError(f"--languages takes two names, as in --languages=en,de, and not '{','.join(languages)}'.")
+    plain = [source for source in sources if parallel.kind_of(source, reading) == "text"]
+    if not plain or len(sources) == 1:
+        return parallel.ParallelText([sources], languages, reading)
+    sides = [[source] for source in sources] if len(sides) == 1 else sides
+    if len(plain) < len(sources) or len(sides) != 2 or len(sides[0]) != len(sides[1]):
+        raise UserError(
+            "Parallel text is two line-aligned files, one for each language, or tables or TMX files with both. "
+            f"The input is: {', '.join(source.name for source in sources)[:400]}. --format=text reads any file by line."
+        )
+    for first, second in zip(*sides, strict=True):
+        reading.say(f"Pairing the lines of {first.name}, as language 0, with those of {second.name}.")
+    return parallel.ParallelText(sides, None, reading)
 
 
 def _resolve_one(given: str, output: str, say: Say) -> tuple[str, Sequence[Input]]:

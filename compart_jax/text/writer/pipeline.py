@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 from compart_jax.errors import ReportedError, UserError
@@ -33,6 +34,7 @@ class Job:
     seed: int = 0
     task: tuple[int, int] = (0, 1)
     overwrite: bool = False
+    is_held_out: Callable[[str], bool] | None = None
 
     @property
     def sources(self) -> list[Input]:
@@ -58,6 +60,12 @@ class Job:
 def all_cores() -> int:
     """The cores that this process may use, which a scheduler can make fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def can_resume(job: Job) -> bool:
+    """Whether the output holds this very job's work, whole or begun."""
+    folder = OutputFolder(job.output, job.recipe())
+    return folder.recipe_under_way() == folder.recipe or bool(folder.finished_manifest(parts.stamp_of(job.sources)))
 
 
 def run(job: Job) -> dict[str, Any] | None:
@@ -91,7 +99,7 @@ class _Run:
         survey.check_each_has_text(job.inputs, self._reading)
         seen = survey.survey(job.sources, self._reading, job.val_fraction, job.max_tokens)
         tokenizer = job.tokenizer if isinstance(job.tokenizer, Tokenizer) else self._train_tokenizer(job.tokenizer)
-        self._encoder = Encoder(tokenizer, seen.val_fraction, job.workers)
+        self._encoder = Encoder(tokenizer, seen.val_fraction, job.workers, job.is_held_out)
         self._keeps_text = seen.is_kept_by(tokenizer)
         if not self._keeps_text:
             job.console.say(

@@ -1,0 +1,136 @@
+"""Parallel text as two ordinary folders of shards, in which document n of a split translates document n."""
+
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from compart_jax.errors import UserError
+from compart_jax.io import shards, storage
+from compart_jax.text import bpe
+from compart_jax.text.readers.parallel import Pair, ParallelText
+from compart_jax.text.readers.reading import Input, Items, Reading
+from compart_jax.text.tokenizers import Tokenizer
+from compart_jax.text.writer import held_out, parts, pipeline, survey
+from compart_jax.text.writer.folder import OutputFolder
+
+_PAIRS_AT_ONCE = 1024
+
+
+def run(job: pipeline.Job, text: ParallelText) -> dict[str, Any]:
+    """Returns what `pairs.json` holds. Each side resumes as any folder does."""
+    root, console = storage.as_path(job.output), job.console
+    recipe = json.loads(json.dumps(job.recipe() | {"languages": text.languages}))
+    basis = {"recipe": recipe, "inputs_stamp": parts.stamp_of(text.sources)}
+    folders = [OutputFolder(root / side, recipe) for side in shards.SIDES]
+    if not job.overwrite and (finished := _finished(folders, basis)):
+        console.say(f"{root} is already prepared.")
+        return finished
+    for folder in folders:
+        folder.check_is_writable()
+    if not job.overwrite:
+        _check_is_free(folders, recipe)
+
+    split = held_out.choose(lambda: _counted(job, text), job.val_fraction)
+    tokenizer = job.tokenizer if isinstance(job.tokenizer, Tokenizer) else _train_tokenizer(job, text, job.tokenizer)
+    count = _pairs_within(job.max_tokens, text, tokenizer) if job.max_tokens else None
+    if count is not None:
+        split = held_out.choose(lambda: itertools.islice(text.pairs(), count), job.val_fraction)
+
+    root.mkdir(parents=True, exist_ok=True)
+    if (earlier := OutputFolder(root, recipe)).holds_shards():  # An ordinary corpus, which --overwrite replaces.
+        earlier.begin(overwrite=True)
+        earlier.discard()
+    storage.write_json(root / shards.PAIRS, {"format_version": shards.PAIRS_VERSION, "finished": False, **basis})
+    manifests = []
+    for index, folder in enumerate(folders):
+        side = _Side(text, index, count, json.dumps(basis))
+        own = dataclasses.replace(job, inputs={side.name: [side]}, output=folder.path, tokenizer=tokenizer)
+        own = dataclasses.replace(own, val_fraction=split.fraction, is_held_out=split, max_tokens=None)
+        # What this command left of a side is its own to replace, should a corrected file have changed it.
+        is_stale = folder.holds_output() and not pipeline.can_resume(own)
+        manifests.append(pipeline.run(dataclasses.replace(own, overwrite=job.overwrite or is_stale)) or {})
+    manifest = {
+        "format_version": shards.PAIRS_VERSION,
+        "finished": True,
+        "pairs": manifests[0]["documents"],
+        "train_pairs": manifests[0]["train_documents"],
+        "val_pairs": manifests[0]["val_documents"],
+        **{key: manifests[0][key] for key in ("skipped_empty", "skipped_broken", "vocab_size")},
+        "fingerprints": [each["fingerprint"] for each in manifests],
+        "tokens": [each["train_tokens"] + each["val_tokens"] for each in manifests],
+        **basis,
+    }
+    storage.write_json(root / shards.PAIRS, manifest)
+    return manifest
+
+
+def _stored(folder: OutputFolder) -> dict[str, Any]:
+    path = folder.path.parent / shards.PAIRS
+    return storage.read_versioned_json(path, shards.PAIRS_VERSION) if path.exists() else {}
+
+
+def _finished(folders: list[OutputFolder], basis: dict[str, Any]) -> dict[str, Any] | None:
+    stored = _stored(folders[0])
+    if not stored.get("finished") or any(stored.get(key) != value for key, value in basis.items()):
+        return None
+    found = [(folder.whole_manifest() or {}).get("fingerprint") for folder in folders]
+    return stored if found == stored["fingerprints"] else None
+
+
+def _check_is_free(folders: list[OutputFolder], recipe: dict[str, Any]) -> None:
+    stored, root = _stored(folders[0]), folders[0].path.parent
+    is_begun = stored.get("recipe") == recipe and not stored.get("finished")
+    if OutputFolder(root, recipe).holds_shards() or (not is_begun and any(each.holds_output() for each in folders)):
+        raise UserError(
+            f"{root} already holds shards, not made from these files in this way. "
+            "Choose another --output, or pass --overwrite to replace them."
+        )
+
+
+def _counted(job: pipeline.Job, text: ParallelText) -> Iterator[Pair]:
+    with job.console.bar("Checking the pairs", None, " pairs") as bar:
+        for pair in text.pairs():
+            bar.update()
+            yield pair
+
+
+def _train_tokenizer(job: pipeline.Job, text: ParallelText, vocab_size: int) -> Tokenizer:
+    job.console.say(f"Training a tokenizer of {vocab_size:,} ids on both languages.")
+    sides = [[_Side(text, index, None, "")] for index in range(2)]
+    sample = survey.tokenizer_text(sides, job.reading, vocab_size, job.max_tokens, job.seed)
+    return bpe.train(job.console.counting("Sampling", sample), vocab_size, job.seed)
+
+
+def _pairs_within(max_tokens: int, text: ParallelText, tokenizer: Tokenizer) -> int | None:
+    """How many pairs fit in a budget for both sides together. None if all do."""
+    count, pairs = 0, text.pairs()
+    while batch := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
+        for first, second in zip(*(tokenizer.encode_batch(side) for side in zip(*batch, strict=True)), strict=True):
+            max_tokens -= len(first) + len(second) + 2
+            if max_tokens < 0:
+                if count < 2:
+                    raise UserError("--max_tokens leaves fewer than two pairs. Raise it.")
+                return count
+            count += 1
+    return None
+
+
+class _Side(Input):
+    """One language of the first `count` pairs, or of all."""
+
+    def __init__(self, text: ParallelText, index: int, count: int | None, stamp: str) -> None:
+        self._sources = text.sides[index % len(text.sides)]
+        super().__init__(f"language {index} of the pairs", sum(source.size for source in self._sources), stamp)
+        self._text, self._index, self._count = text, index, count
+
+    def items(self, reading: Reading) -> Items:
+        pairs = size = 0
+        for item in self._text.items():
+            if pairs == self._count:
+                return
+            if isinstance(item, tuple):
+                pairs, size = pairs + 1, size + len(item[self._index]) + 1
+                self.share_read = min(size / self.size, 1)
+            yield item[self._index] if isinstance(item, tuple) else item
