@@ -104,7 +104,8 @@ class GrowingFile:
 def checksums(folder: PathLike) -> dict[str, str]:
     """The CRC-32C of each file under a folder, in hexadecimal. Cloud Storage knows them without a download."""
     filesystem = _filesystem(folder)
-    root = os.fspath(as_path(folder)).removeprefix("gs://")
+    # fsspec names files with forward slashes, on Windows too.
+    root = os.fspath(as_path(folder)).removeprefix("gs://").replace(os.sep, "/")
     sums = {}
     for name, details in sorted(filesystem.find(root, detail=True, on_error="raise").items()):
         if details["type"] == "directory" or name.endswith("/"):
