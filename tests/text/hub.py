@@ -58,6 +58,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         path = urllib.parse.unquote(urllib.parse.urlsplit(self.path).path)
+        self.server.revisions.update(re.findall(r"/(?:resolve|tree|revision)/(\w+)", path))
         if download := re.fullmatch(r"/(.+)/resolve/\w+/(.+)", path):
             return self._send_file("/".join(download.groups()))
         repository, action, inside = re.fullmatch(r"/api/(\w+/[^/]+/[^/]+)(?:/([\w-]+)/\w+/?(.*))?", path).groups()
@@ -104,7 +105,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 def serving(files, cache):
     """Points the hub's client at `files`, by path. The server's `downloaded` holds the paths that were fetched."""
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    server.files, server.downloaded, server.failing = files, set(), set()
+    server.files, server.downloaded, server.failing, server.revisions = files, set(), set(), set()
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     address = f"http://127.0.0.1:{server.server_port}"
     try:

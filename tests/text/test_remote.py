@@ -7,6 +7,7 @@ from compart_jax.errors import UserError
 from compart_jax.io import storage
 from compart_jax.prepare import prepare
 from compart_jax.text import tokenizers
+from compart_jax.text.readers import remote
 from tests.text import hub
 from tests.text.samples import all_documents, byte_level_json, contents, json_lines, sentences, write
 
@@ -34,6 +35,13 @@ def test_fineweb_downloads_only_what_the_budget_needs(server, tmp_path, capsys):
     assert all_documents(tmp_path / "out") == sorted(DOCUMENTS[: manifest["documents"]])
     assert {name[-13:] for name in server.downloaded} <= {f"{number:05d}.parquet" for number in range(3)}
     assert "Downloading about" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["fineweb:10BT", "wikipedia:zh"])
+def test_a_data_set_is_read_at_one_commit_that_its_files_do_not_name(server, tmp_path, name):
+    prepare(name, tmp_path / "out", tokenizer="bytes")
+    assert [len(revision) for revision in server.revisions] == [40]
+    assert not any("@" in file.name for file in remote.dataset_files(name))
 
 
 def test_tasks_share_a_budget(server, tmp_path):

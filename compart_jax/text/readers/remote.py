@@ -14,9 +14,10 @@ from compart_jax.text.readers.files import FileInput
 from compart_jax.text.readers.reading import Items, Reading
 
 DATASET_NAME = re.compile(r"(fineweb|wikipedia)(?::([\w-]*))?", re.IGNORECASE)
-_FINEWEB = "datasets/HuggingFaceFW/fineweb"
+# Each data set is read at one commit, so that the same command gives the same shards in any year.
+_FINEWEB = "datasets/HuggingFaceFW/fineweb@9bb295ddab0e05d785b879661af7260fed5140fc"  # v1.4.0
 _FINEWEB_SAMPLES = ("10BT", "100BT", "350BT")
-_WIKIPEDIA = "datasets/wikimedia/wikipedia"
+_WIKIPEDIA = "datasets/wikimedia/wikipedia@b04c8d1ceb2f5cd4588862100d08de323dccfbaa"
 _WIKIPEDIA_SNAPSHOT = "20231101"
 _BLOCK_BYTES = 2**24
 
@@ -26,6 +27,8 @@ class RemoteFile(FileInput):
         path = details["name"]
         stamp = next((details[key] for key in ("blob_id", "etag", "ETag", "mtime") if details.get(key)), "")
         opener = functools.partial(filesystem.open, path, "rb", block_size=_BLOCK_BYTES)
+        for pinned in (_FINEWEB, _WIKIPEDIA):  # An unfinished folder of release 0.1 names its files without the commit.
+            path = path.replace(pinned, pinned.partition("@")[0])
         super().__init__(f"{scheme}://{path.lstrip('/')}", details["size"], str(stamp), opener)
 
     def items(self, reading: Reading) -> Items:
