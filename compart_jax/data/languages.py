@@ -30,6 +30,8 @@ class Language:
     dictionary: dict[str, str] | None = dataclasses.field(default=None, compare=False)
     # What a dictionary did to it.
     translation: dict[str, Any] | None = dataclasses.field(default=None, compare=False)
+    # Lines that show a user what was read from the dictionary.
+    understood: tuple[str, ...] = dataclasses.field(default=(), compare=False)
 
 
 # A sweep opens each point's data several times, and counting words takes seconds.
@@ -43,12 +45,15 @@ def generate(original: Language) -> Language:
 
 def translate(original: Language, settings: ConfigDict) -> Language:
     """`settings` is the config's `word_translation`."""
-    dictionary = original.dictionary if settings.dictionary == GENERATED else dictionaries.read(settings.dictionary)
-    if dictionary is None:
+    if settings.dictionary != GENERATED:
+        read = dictionaries.read(settings.dictionary)
+        language = _translate(original, tuple(read.first_choices().items()), settings.quality, settings.coverage)
+        return dataclasses.replace(language, understood=(read.counts(), *language.understood))
+    if original.dictionary is None:
         raise UserError(
             "word_translation.dictionary=generated fits only the source 'generated'. Name a dictionary's file."
         )
-    return _translate(original, tuple(dictionary.items()), settings.quality, settings.coverage)
+    return _translate(original, tuple(original.dictionary.items()), settings.quality, settings.coverage)
 
 
 @functools.lru_cache(4)
@@ -69,7 +74,9 @@ def _translate(original: Language, entries: tuple[tuple[str, str], ...], quality
         "token_growth": len(corpus.train) / len(original.span) - 1,
     }
     spell = functools.partial(_in_turn, original.spell, translator.translate)
-    return Language(corpus, range(len(corpus.train)), spell, translation=translation)
+    examples = ", ".join(f"{word} -> {written}" for word, written in translator.examples.items())
+    understood = (f"most frequent: {examples}",) if examples else ()
+    return Language(corpus, range(len(corpus.train)), spell, translation=translation, understood=understood)
 
 
 def _in_turn(first: Callable[[str], str], second: Callable[[str], str], text: str) -> str:

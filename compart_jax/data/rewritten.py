@@ -15,8 +15,8 @@ from compart_jax.io import shards, storage
 from compart_jax.text.tokenizers import Tokenizer
 from compart_jax.text.writer import hashing
 
-# Raise it when the same recipe would give other tokens, so that no cache is stale.
-_RECIPE_VERSION = 1
+# Raise it when the same recipe would give other tokens, as when a word is defined anew, so that no cache is stale.
+_RECIPE_VERSION = 2
 _PIECE_TOKENS = 2**20
 _PIECES_IN_SHARD = 64
 SAMPLE_TOKENS = 2**23

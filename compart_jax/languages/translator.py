@@ -1,7 +1,8 @@
-"""Word-wise translation: a one-to-one map of words, so that any text comes back exactly."""
+"""Word-wise translation: a one-to-one map of words, so that any text can be restored."""
 
 import collections
 import functools
+import itertools
 import zlib
 from collections.abc import Mapping
 
@@ -9,11 +10,11 @@ import numpy as np
 
 from compart_jax import draws
 from compart_jax.languages import scripts
-from compart_jax.languages.splitting import WORD, bare
+from compart_jax.languages.splitting import WORD, Segmenter, bare, composed, marks_agree
 
 # A letter, so that a word stays one. It marks the rare word that would otherwise be read back as another.
 _ESCAPE = "\u02bc"
-# A spoilt entry takes the translation of a word about as frequent, so that the text keeps its length in tokens.
+# A corrupted entry takes the translation of a word about as frequent, so that the text keeps its length in tokens.
 _SHUFFLED_TOGETHER = 64
 
 
@@ -21,31 +22,54 @@ class Translator:
     """Words take their translations in order of frequency, and later claims to one take the suffixes 1, 2 and so on.
 
     `counts` are those of a sample of the text. A word that the dictionary lacks is transliterated, or left as it is.
+    Spellings that Unicode calls equivalent are one word, and are restored as the most frequent of them.
     """
 
     def __init__(
         self, dictionary: Mapping[str, str], counts: Mapping[str, int], quality: float = 1.0, coverage: float = 1.0
     ) -> None:
         self._script = scripts.script_of(dictionary)
+        self._segmenter = Segmenter(dictionary)
+        counts = self._of_words(counts)
         # A hash breaks ties, so that words which are neighbours in the dictionary are none here.
         known = {*dictionary, *filter(WORD.fullmatch, map(bare, dictionary)), *counts}
         words = sorted(known, key=lambda word: (-max(counts.get(word, 0), 1), _hash(word), word))
-        wanted = _spoil(_look_up(words, dictionary, coverage), quality)
-        self.coverage = sum(counts.get(word, 0) for word in wanted) / max(sum(counts.values()), 1)
-        kept = {word: word for word in words if word not in wanted and self._script.to_latin(word) is None}
-        self._forward = _one_to_one(wanted | {word: word for word in kept if word in counts and _ESCAPE not in word})
+        wanted = _corrupt(_look_up(words, dictionary, coverage), quality)
+        self._spellings = {composed(word): word for word in wanted}
+        missed = [word for word in words if word in counts and composed(word) not in self._spellings]
+        total = sum(counts.values())
+        self.coverage = (total - sum(counts[word] for word in missed)) / max(total, 1)
+        kept = {word: word for word in missed if self._to_latin(word) is None and _ESCAPE not in word}
+        self._forward = _one_to_one(wanted | kept)
+        # The most frequent words that have an entry, as they are translated.
+        self.examples = {word: self._forward[word] for word in itertools.islice(wanted, 5)}
         self._backward = {translation: word for word, translation in self._forward.items()}
         self._unlisted = functools.lru_cache(2**18)(self._translate_unlisted)
 
     def translate(self, text: str) -> str:
-        return WORD.sub(lambda found: self._forward.get(found[0]) or self._unlisted(found[0]), text)
+        spaced = self._segmenter.spaced(text)
+        return WORD.sub(lambda found: self._forward.get(found[0]) or self._unlisted(found[0]), spaced)
 
     def restore(self, text: str) -> str:
         """The text that `translate` made this one from."""
-        return WORD.sub(lambda found: self._backward.get(found[0]) or self._restore_unlisted(found[0]), text)
+        spaced = WORD.sub(lambda found: self._backward.get(found[0]) or self._restore_unlisted(found[0]), text)
+        return self._segmenter.joined(spaced)
+
+    def _of_words(self, counts: Mapping[str, int]) -> collections.Counter[str]:
+        """From the counts of runs of letters, which in some scripts are whole clauses."""
+        found: collections.Counter[str] = collections.Counter()
+        for run, count in counts.items():
+            for word in self._segmenter.words(run):
+                found[word] += count
+        return found
+
+    def _to_latin(self, word: str) -> str | None:
+        return self._script.to_latin(word) or self._script.to_latin(composed(word))
 
     def _translate_unlisted(self, word: str) -> str:
-        if latin := self._script.to_latin(word):
+        if spelling := self._spellings.get(composed(word)):
+            return self._forward[spelling]
+        if latin := self._to_latin(word):
             return latin + _ESCAPE * (latin in self._backward)
         return word + 2 * _ESCAPE * self._is_taken(word.rstrip(_ESCAPE))
 
@@ -64,13 +88,19 @@ def _hash(word: str) -> int:
 
 
 def _look_up(words: list[str], dictionary: Mapping[str, str], coverage: float) -> dict[str, str]:
-    """The translation that each word wants. One that differs from a headword only in case or marks takes its entry."""
+    """The translation that each word wants. One with the `bare` form of a headword takes its entry."""
     chances = draws.uniform(0, "dictionary coverage", np.array([_hash(word) for word in dictionary], np.int64))
     used = {word: entry for (word, entry), chance in zip(dictionary.items(), chances, strict=True) if chance < coverage}
-    by_bare_form = {bare(word): word for word in sorted(used, key=lambda word: (-len(word), word))}
-    wanted = {}
+    by_bare_form: dict[str, list[str]] = collections.defaultdict(list)
+    for word in sorted(used, key=lambda word: (-len(word), word), reverse=True):
+        by_bare_form[bare(word)].append(word)
+    wanted, seen = {}, set()
     for word in words:
-        headword = word if word in used else by_bare_form.get(bare(word))
+        if (spelling := composed(word)) in seen:
+            continue
+        seen.add(spelling)
+        alike = (other for other in by_bare_form.get(bare(word), ()) if marks_agree(word, other))
+        headword = word if word in used else spelling if spelling in used else next(alike, None)
         if headword is None or not (translation := used[headword].replace(_ESCAPE, "")):
             continue
         if word.istitle() and not headword.istitle():
@@ -82,15 +112,15 @@ def _look_up(words: list[str], dictionary: Mapping[str, str], coverage: float) -
     return wanted
 
 
-def _spoil(wanted: dict[str, str], quality: float) -> dict[str, str]:
+def _corrupt(wanted: dict[str, str], quality: float) -> dict[str, str]:
     """Passes round the translations of all but a fraction `quality` of the words."""
     chances = draws.uniform(0, "dictionary quality", np.arange(len(wanted)))
     chosen = [word for word, chance in zip(wanted, chances, strict=True) if chance >= quality]
-    spoilt = dict(wanted)
-    for places in np.array_split(np.arange(len(chosen)), max(1, len(chosen) // _SHUFFLED_TOGETHER)):
-        ring = [chosen[place] for place in places[np.argsort(draws.bits(0, "dictionary shuffle", places))]]
-        spoilt.update(zip(ring, (wanted[word] for word in ring[1:] + ring[:1]), strict=True))
-    return spoilt
+    corrupted = dict(wanted)
+    for indices in np.array_split(np.arange(len(chosen)), max(1, len(chosen) // _SHUFFLED_TOGETHER)):
+        ring = [chosen[index] for index in indices[np.argsort(draws.bits(0, "dictionary shuffle", indices))]]
+        corrupted.update(zip(ring, (wanted[word] for word in ring[1:] + ring[:1]), strict=True))
+    return corrupted
 
 
 def _one_to_one(wanted: dict[str, str]) -> dict[str, str]:

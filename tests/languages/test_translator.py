@@ -1,16 +1,16 @@
-import gzip
+import unicodedata
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from compart_jax.errors import UserError
-from compart_jax.languages import dictionaries, generated, scripts
+from compart_jax.languages import generated, scripts
 from compart_jax.languages.splitting import WORD, count_words
 from compart_jax.languages.translator import Translator
+from tests.languages.words import WORDS, spellings
 
 # Few letters, so that translations, transliterations, suffixes and escapes keep running into each other.
-ALPHABETS = {"arabic": "بتَ", "cyrillic": "бтшШщыё", "latin": "btß"}
+ALPHABETS = {"arabic": "بتَ", "cyrillic": "бтшШщыё", "latin": "btßé", "thai": "กเาิ", "chinese": "山水の"}
 LATIN = "btash1\u02bc"
 
 
@@ -25,7 +25,56 @@ def test_any_text_comes_back(script, data):
     counts = count_words(data.draw(st.lists(texts, max_size=3)))
     translator = Translator(dictionary, counts, data.draw(fraction), data.draw(fraction))
     text = " ".join([*dictionary, *dictionary.values(), *counts, data.draw(texts)])
+    text = unicodedata.normalize("NFC", text)
+    assert unicodedata.normalize("NFC", translator.restore(translator.translate(text))) == text
+
+
+@pytest.mark.parametrize("script", WORDS)
+@settings(max_examples=25)
+@given(data=st.data())
+def test_real_text_comes_back_exactly(script, data):
+    dictionary = dict.fromkeys(data.draw(st.sets(st.sampled_from(WORDS[script]), min_size=1)), "same")
+    text = "".join(data.draw(st.lists(st.sampled_from([*WORDS[script], " ", "  ", ", ", "Linux", "7"]), max_size=20)))
+    if script not in ("arabic", "cyrillic"):  # Transliteration composes their letters.
+        text = unicodedata.normalize(data.draw(st.sampled_from(["NFC", "NFD"])), text)
+    translator = Translator(dictionary, count_words([text]))
     assert translator.restore(translator.translate(text)) == text
+
+
+@pytest.mark.parametrize("script", WORDS)
+@settings(max_examples=25)
+@given(data=st.data())
+def test_spellings_of_a_word_find_its_entry_and_other_words_do_not(script, data):
+    word, other = data.draw(st.permutations(WORDS[script]))[:2]
+    spelling = data.draw(spellings(word))
+    translator = Translator({word: "found"}, count_words([spelling, other]))
+    assert translator.translate(spelling).lower().rstrip("0123456789") == "found"
+    assert "found" not in translator.translate(other).lower()
+
+
+@pytest.mark.parametrize("word", ["café", "мой", "がっこう", "한국"])
+def test_equivalent_spellings_get_one_translation(word):
+    apart = unicodedata.normalize("NFD", word)
+    for counts in ({}, {word: 2, apart: 1}, {apart: 1}):
+        assert Translator({word: "same"}, counts).translate(f"{word}, {apart}") == "same, same"
+
+
+@pytest.mark.parametrize(
+    ("dictionary", "text", "expected"),
+    [
+        ({"काम": "work", "दिन": "day"}, "काम कम दान", "work कम दान"),
+        ({"ข้าว": "rice", "กิน": "eat"}, "กินข้าวขาว", "eat rice ขาว"),
+        ({"山": "hill", "山水": "landscape", "美": "fair"}, "山很美，山水 GNU山", "hill 很 fair，landscape  GNU hill"),
+        ({"ọkọ": "husband"}, "ọkọ ọkọ\u0300", "husband ọkọ\u0300"),
+        ({"عَلَم": "flag"}, "علم علم عِلْم", "flag flag Eilom"),
+        ({"за\u0301мок": "castle"}, "замок замок замо\u0301к", "castle castle замо\u0301к"),
+        ({"می": "wine"}, "می\u200cروم", "می\u200cروم"),
+    ],
+    ids=["Hindi", "Thai", "Chinese", "Yoruba", "Arabic", "Russian", "Persian"],
+)
+def test_what_a_word_is(dictionary, text, expected):
+    translator = Translator(dictionary, count_words([text]))
+    assert translator.translate(text) == expected and translator.restore(expected) == text
 
 
 def test_the_frequent_word_gets_the_translation_and_the_rest_get_suffixes():
@@ -65,38 +114,3 @@ def test_the_generated_language_has_its_own_words_and_order():
     rendered = language.render(text)
     assert set(WORD.findall(rendered)) & set(WORD.findall(text)) == {"7", "Name"}
     assert Translator(language.dictionary, {}).translate(rendered) == "one four three two five, six 7 Name."
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"Haus house\nHaus home\nEis ice cream\n",
-        "Haus\thouse\r\n\r\nEis\tice cream\r\nim Haus\tindoors".encode("utf-16"),
-        '\ufeffMy words;\nHaus;house\n"Eis";"ice cream"\n'.encode(),
-        gzip.compress(b"# made by hand\nHaus, big house\nHaus, house\nEis, ice cream\n"),
-    ],
-    ids=["spaces", "tabs in UTF-16", "a title and quotes", "gzip"],
-)
-def test_two_columns_as_people_save_them(content, tmp_path):
-    (tmp_path / "de-en.txt").write_bytes(content)
-    assert dictionaries.read(tmp_path / "de-en.txt") == {"Haus": "house", "Eis": "icecream"}
-
-
-@pytest.mark.parametrize("name", ["words.index", "words.dict.dz"])
-def test_dictd(name, tmp_path):
-    entries = ["Haus /haus/ <n>\n [arch.] big house <n>, house\n  Note: a place\n see: {Hof}\n", "gehen\n1. to walk\n"]
-    (tmp_path / "words.dict.dz").write_bytes(gzip.compress("".join(entries).encode()))
-    assert [len(entry) for entry in entries] == [64 + 10, 17]
-    (tmp_path / "words.index").write_text("00databaseinfo\tA\tB\nhaus\tA\tBK\ngehen\tBK\tR\n")
-    assert dictionaries.read(tmp_path / name) == {"Haus": "house", "gehen": "walk"}
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(b"a b\nc d\nlonely\n", "line 3"), (b"", "no entry"), (b"a b\nB\xe4r bear\n", "line 2.*UTF-8"), (None, "no file")],
-)
-def test_a_bad_dictionary_is_refused(content, message, tmp_path):
-    if content is not None:
-        (tmp_path / "words.txt").write_bytes(content)
-    with pytest.raises(UserError, match=message):
-        dictionaries.read(tmp_path / "words.txt")

@@ -1,0 +1,93 @@
+"""Dictionaries with an entry a line: two columns as MUSE and spreadsheets have, CC-CEDICT, EDICT and Ding."""
+
+import collections
+import re
+from collections.abc import Iterator
+
+from compart_jax.errors import UserError
+from compart_jax.io import storage
+from compart_jax.languages import glosses
+from compart_jax.languages.splitting import UNSPACED, WORD
+from compart_jax.text.readers import small_files, tables
+
+_LINES_TO_JUDGE_BY = 200
+_SLASHED = re.compile(r"(?P<words>\S+( [^\s\[]+)?) (\[+(?P<reading>[^\]]*)\]+ )?/(?P<glosses>.*)/")
+# What CC-CEDICT and EDICT put among the translations: cross-references, classifiers, names and entry numbers.
+_NO_GLOSS = re.compile(rf"[{UNSPACED}]|\[[^\]]*\d\]|^surname |^EntL\d")
+_HEADER = re.compile(
+    r"(word|source|src|headword|term|lemma)([ _]word)?\t(translation|target|tgt|meaning|gloss|definition|english)"
+    r"([ _]word)?|[a-z]{2,3}\teng?|(?![aei]ngl)[a-z]+(an|ish|ch|ese|ic|i|k)\tenglish",
+    re.IGNORECASE,
+)
+_SCORE = re.compile(r"\s+-?\d*\.\d+(e-?\d+)?$")
+
+Entry = tuple[list[str], list[str]]  # Its headwords and its translations.
+
+
+def entries(path: storage.PathLike) -> Iterator[Entry]:
+    lines = {
+        number: line.strip(" \ufeff")
+        for number, line in enumerate(small_files.lines(path), 1)
+        if WORD.search(line) and not line.lstrip('"').startswith(("#", "sep=", "```"))
+    }
+    start = [line.strip() for line in list(lines.values())[:_LINES_TO_JUDGE_BY]]
+    if start and start[0].startswith(("{", "[", "<")) and not re.search(r"[\t;|]", start[0]):
+        raise UserError(f"{path} looks like JSON or XML. Save it with a word and its translation on each line.")
+    if 2 * sum(bool(_SLASHED.fullmatch(line)) for line in start) > len(start):
+        return _slashed(path, lines)
+    return _ding(path, lines) if 2 * sum(" :: " in line for line in start) > len(start) else _columns(path, lines)
+
+
+def _no_entry(path: storage.PathLike, number: int, line: str) -> UserError:
+    return UserError(f"{path}, line {number}: '{line.strip()[:60]}' is not a word and its translation. Correct it.")
+
+
+def _slashed(path: storage.PathLike, lines: dict[int, str]) -> Iterator[Entry]:
+    names = []
+    for number, line in lines.items():
+        if not (found := _SLASHED.fullmatch(line.strip()) or _SLASHED.fullmatch(line.strip() + "/")):
+            raise _no_entry(path, number, line)
+        reading = found["reading"] or ""
+        # EDICT's reading is in kana, and is a spelling too.
+        spellings = re.split("[ ;]", found["words"]) + (
+            reading.split(";") if re.match(f"[{UNSPACED}]", reading) else []
+        )
+        senses = (sense for gloss in found["glosses"].split("/") for sense in re.split(r";(?![^()]*\))", gloss))
+        kept = (sense for sense in senses if not _NO_GLOSS.search(re.sub(r"\([^()]*\)", "", sense).strip()))
+        entry = (
+            [*map(glosses.without_remarks, spellings)],
+            [word for each in kept for word in glosses.translations(each)],
+        )
+        # CC-CEDICT lists a name before the common word that is written alike.
+        if reading[:1].isupper():
+            names.append(entry)
+        else:
+            yield entry
+    yield from names
+
+
+def _ding(path: storage.PathLike, lines: dict[int, str]) -> Iterator[Entry]:
+    for number, line in lines.items():
+        if "::" not in line:
+            raise _no_entry(path, number, line)
+        for words, translations in zip(*(side.split(" | ") for side in line.split("::", 1)), strict=False):
+            yield glosses.without_remarks(words).split(";"), glosses.translations(translations)
+
+
+def _columns(path: storage.PathLike, lines: dict[int, str]) -> Iterator[Entry]:
+    start = list(tables.split_lines(list(lines.values())[:_LINES_TO_JUDGE_BY]))
+    usual = collections.Counter(tuple(map(bool, cells)) for cells in start).most_common(1)[0][0] if start else ()
+    is_numbered = 2 * sum(len(cells) > 2 and cells[0].isdecimal() for cells in start) > len(start)
+    columns = [index for index, is_filled in enumerate(usual) if is_filled][is_numbered:][:2]
+    started = False
+    for (number, line), cells in zip(lines.items(), tables.split_lines(list(lines.values())), strict=True):
+        # A full row goes by its columns, so that a third never stands in for an empty one. Others may be padded.
+        is_full = len(cells) == len(usual) and len(columns) == 2
+        pair = [cells[index] for index in columns] if is_full else [cell for cell in cells if cell][is_numbered:][:2]
+        if len(pair) < 2 or not (started or all(pair)):
+            if started:
+                raise _no_entry(path, number, line)
+            continue  # What stands above the first pair is a title.
+        if started or not _HEADER.fullmatch("\t".join(pair)):
+            yield [glosses.without_remarks(pair[0])], glosses.translations(_SCORE.sub("", pair[1]))
+        started = started or bool(WORD.fullmatch(pair[0]))
