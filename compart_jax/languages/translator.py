@@ -31,8 +31,10 @@ class Translator:
         self._script = scripts.script_of(dictionary)
         self._segmenter = Segmenter(dictionary)
         counts = self._of_words(counts)
+        in_text = set(map(composed, counts))  # The text's spelling of a word goes before the dictionary's.
+        listed = {*dictionary, *filter(WORD.fullmatch, map(bare, dictionary))}
+        known = {word for word in listed if composed(word) not in in_text}.union(counts)
         # A hash breaks ties, so that words which are neighbours in the dictionary are none here.
-        known = {*dictionary, *filter(WORD.fullmatch, map(bare, dictionary)), *counts}
         words = sorted(known, key=lambda word: (-max(counts.get(word, 0), 1), _hash(word), word))
         wanted = _corrupt(_look_up(words, dictionary, coverage), quality)
         self._spellings = {composed(word): word for word in wanted}
