@@ -184,7 +184,7 @@ def test_a_killed_command_resumes_and_imports_no_jax(corpus, tmp_path):
     script = """
 import os, signal, sys
 from compart_jax.prepare import main
-from compart_jax.text import batches, folder, parts
+from compart_jax.text.writer import batches, folder, parts
 batches.BATCH_CHARACTERS, parts.SHARD_TOKENS = 1000, 6000
 commit = folder.ShardWriter.commit
 def commit_or_die(writer):

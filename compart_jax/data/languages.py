@@ -37,7 +37,9 @@ class Language:
 # A sweep opens each point's data several times, and counting words takes seconds.
 @functools.lru_cache(2)
 def generate(original: Language) -> Language:
-    language = generated.GeneratedLanguage(count_words(rewritten.sample(original.corpus, original.span)), fictive.WORDS)
+    language = generated.GeneratedLanguage(
+        count_words(rewritten.sample(original.corpus, original.span)), fictive.ENGLISH.words
+    )
     dictionary = language.dictionary
     corpus = rewritten.rewrite(original.corpus, original.span, small_files.fingerprint(dictionary), language.render)
     return Language(corpus, range(len(corpus.train)), language.render, dictionary)

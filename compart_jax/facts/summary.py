@@ -1,4 +1,4 @@
-"""From the answers to each question to accuracy by dose and to CLeq. It needs no JAX."""
+"""From the answers to each question to accuracy by dose, CLeq and RankC. It needs no JAX."""
 
 import collections
 import itertools
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from compart_jax.facts import estimators
+from compart_jax.facts import consistency, estimators
 from compart_jax.facts.study import language_name
 from compart_jax.io.records import Record
 
@@ -40,7 +40,7 @@ def summarise(answers: Sequence[Record]) -> Record:
             for other, rates in estimators.estimate(doses, means, native).items() if len(means) else ():
                 entry = rates[estimators.LINEAR].as_json() | {estimators.CURVE: rates[estimators.CURVE].as_json()}
                 summary.setdefault(key, {})[f"{names[other]}->{language}"] = entry
-    return summary
+    return summary | ({"rankc": rankc} if (rankc := consistency.summarise(answers)) else {})
 
 
 def fact_lines(summary: Record) -> Iterator[str]:
@@ -63,3 +63,4 @@ def fact_lines(summary: Record) -> Iterator[str]:
     for direction, entry in summary.get("cleq", {}).items():
         linear, curve = (estimators.Rate.from_json(each) for each in (entry, entry[estimators.CURVE]))
         yield f"CLeq {direction}".ljust(29) + f"{linear}; by the curve {curve}"
+    yield from consistency.lines(summary.get("rankc", {}))
