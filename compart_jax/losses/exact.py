@@ -1,4 +1,4 @@
-"""The exact cross-entropy over a mesh. B: rows, L: positions in a row, D: width, V: rows of the head."""
+"""The exact cross-entropy over a mesh. B: sequences, L: positions, D: width, V: rows of the head."""
 
 import dataclasses
 from collections.abc import Callable
@@ -20,7 +20,7 @@ LossAndGrads = tuple[jax.Array, jax.Array, jax.Array]
 class ExactLoss:
     """Cross-entropy of `hidden @ head.T` over the first `vocab_size` rows of the head.
 
-    Products use the type of the hidden states, and sums are float32. Each device of the vocabulary axis takes
+    Matmuls use the type of the hidden states, and sums are float32. Each device of the vocabulary axis takes
     its own rows of the head, for the positions of all those devices.
     """
 

@@ -2,7 +2,7 @@
 
 With t a position's target logit and r the log-sum-exp of its non-target logits, those of all other ids,
 its loss is softplus(r - t). Kernels see only the non-targets, so the target's part of the gradient is exact even where
-the target holds nearly all the probability and the products are in bfloat16.
+the target holds nearly all the probability and the matmuls are in bfloat16.
 """
 
 from collections.abc import Callable

@@ -109,13 +109,13 @@ class _Blocks:
         """Gives the blocks of `left @ right.T` for a staying block of `left`, by the index of the passing one."""
         if left.shape[1] == self.part:
             kept = left[self.staying(left_index), :]
-            return lambda index: tiles.product(kept, right[self.passing(index), :], (1, 1))
+            return lambda index: tiles.matmul(kept, right[self.passing(index), :], (1, 1))
 
         def in_parts(index: jax.Array) -> jax.Array:
             def add_part(part: jax.Array, total: jax.Array) -> jax.Array:
                 columns = pl.dslice(part * self.part, self.part)
                 factors = left[self.staying(left_index), columns], right[self.passing(index), columns]
-                return total + tiles.product(*factors, (1, 1))
+                return total + tiles.matmul(*factors, (1, 1))
 
             return lax.fori_loop(0, left.shape[1] // self.part, add_part, self.zeros(self.sizes.passing))
 
@@ -130,7 +130,7 @@ def _wide_grads(
 ) -> tuple[jax.Array, jax.Array]:
     def add_batch(head_grad_VxD: jax.Array, batch: list[jax.Array]) -> tuple[jax.Array, jax.Array]:
         grads_VxN = blocks.logit_grads(used_rows, head_VxD, *batch)
-        return head_grad_VxD + tiles.product(grads_VxN, batch[0], (1, 0)), tiles.product(grads_VxN, head_VxD, (0, 0))
+        return head_grad_VxD + tiles.matmul(grads_VxN, batch[0], (1, 0)), tiles.matmul(grads_VxN, head_VxD, (0, 0))
 
     split = [x.reshape(batches, -1, *x.shape[1:]) for x in inputs]
     head_grad_VxD, hidden_grads = lax.scan(add_batch, jnp.zeros(head_VxD.shape, jnp.float32), split)
@@ -170,7 +170,7 @@ def _head_grad_kernel(blocks: _Blocks, *refs: Any) -> None:
     grads_of = _logit_grads_of_tile(blocks, tile, *inputs)
 
     def add_chunk(chunk: jax.Array, grad_TxD: jax.Array) -> jax.Array:
-        return grad_TxD + tiles.product(grads_of(chunk), hidden[blocks.passing(chunk), :], (1, 0))
+        return grad_TxD + tiles.matmul(grads_of(chunk), hidden[blocks.passing(chunk), :], (1, 0))
 
     chunks = hidden.shape[0] // blocks.sizes.passing
     head_grad[blocks.staying(tile), :] = lax.fori_loop(0, chunks, add_chunk, blocks.zeros(blocks.part))

@@ -26,7 +26,7 @@ class Sums(NamedTuple):
     weighted_rows: jax.Array | None = None
 
 
-def product(left: jax.Array, right: jax.Array, axes: tuple[int, int]) -> jax.Array:
+def matmul(left: jax.Array, right: jax.Array, axes: tuple[int, int]) -> jax.Array:
     """The float32 product of two matrices, summed over one axis of each."""
     # Mosaic refuses a raised `jax_default_matmul_precision` for bfloat16, where it would change nothing.
     precision = None if left.dtype == jnp.float32 else lax.Precision.DEFAULT
@@ -52,7 +52,7 @@ def add_tile(sums: Sums, logits: jax.Array, rows_TxD: jax.Array, id_axis: int) -
     if sums.weighted_rows is None:
         return Sums(shift, total)
     exponentials = exponentials.astype(rows_TxD.dtype)
-    added = product(exponentials, rows_TxD, (1, 0)) if id_axis else product(rows_TxD, exponentials, (0, 0))
+    added = matmul(exponentials, rows_TxD, (1, 0)) if id_axis else matmul(rows_TxD, exponentials, (0, 0))
     return Sums(shift, total, fading * sums.weighted_rows + added)
 
 

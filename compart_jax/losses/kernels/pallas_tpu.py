@@ -22,7 +22,7 @@ _LANES = 128
 # Chunks and tiles to try, from the largest. The side that stays in vector memory repays reading the other.
 _SIDES = ((1024, 512), (512, 512), (512, 256), (256, 256), (256, 128), (128, 128))
 _SMALLEST_VECTOR_MEMORY = 16 * 2**20
-# Mosaic unrolls a block's products, so code and compile time grow with their volume.
+# Mosaic unrolls a block's matmuls, so code and compile time grow with their volume.
 _LARGEST_VOLUME = 2**29
 
 
@@ -125,7 +125,7 @@ def _sweep_ids_kernel(used_rows: Any, hidden_RxD: Any, rows_TxD: Any, targets_1x
     # Beyond the head there may be NaN, which a factor of 0 would not remove.
     is_used = first_id + lax.broadcasted_iota(jnp.int32, rows_TxD.shape, 0) < used_rows[0]
     rows = jnp.where(is_used, rows_TxD[...].astype(jnp.float32), 0.0).astype(rows_TxD.dtype)
-    logits_TxR = tiles.mask(tiles.product(rows, hidden_RxD[...], (1, 1)), first_id, targets_1xR[...], used_rows[0], 0)
+    logits_TxR = tiles.mask(tiles.matmul(rows, hidden_RxD[...], (1, 1)), first_id, targets_1xR[...], used_rows[0], 0)
     updated = tiles.add_tile(tiles.Sums(*(ref[...] for ref in sums)), logits_TxR, rows, id_axis=0)
     for ref, value in zip(sums, updated, strict=False):
         ref[...] = value
@@ -139,6 +139,6 @@ def _head_grad_kernel(
         grad_TxD[...] = jnp.zeros(grad_TxD.shape, grad_TxD.dtype)
 
     hidden, first_id = hidden_RxD[...], pl.program_id(0) * rows_TxD.shape[0]
-    logits_TxR = tiles.mask(tiles.product(rows_TxD[...], hidden, (1, 1)), first_id, targets[...], used_rows[0], 0)
+    logits_TxR = tiles.mask(tiles.matmul(rows_TxD[...], hidden, (1, 1)), first_id, targets[...], used_rows[0], 0)
     grads_TxR = tiles.logit_grads(logits_TxR, log_totals[...], weights[...], hidden.dtype)
-    grad_TxD[...] += tiles.product(grads_TxR, hidden, (1, 0))
+    grad_TxD[...] += tiles.matmul(grads_TxR, hidden, (1, 0))

@@ -1,7 +1,7 @@
 """The loss in plain XLA, tile by tile. R: positions in a chunk, T: ids in a tile.
 
 A first sweep over the vocabulary keeps one chunk's exponentials, and a second turns them into the head's gradient.
-That is three matrix products where recomputing takes four, and the memory is that of one chunk at any batch size.
+That is three matmuls where recomputing takes four, and the memory is that of one chunk at any batch size.
 """
 
 import dataclasses
@@ -13,23 +13,28 @@ from jax import lax
 
 from compart_jax.losses.kernels.interface import MASKED, Combine, NonTargets, Positions
 
-# Leaves float32 room for the products that follow the sum.
+# Leaves float32 room for the matmuls that follow the sum.
 _LARGEST_SUM = 1e24
 
 
 @dataclasses.dataclass(frozen=True)
 class Tiled:
-    """A `Kernel`, with the most positions in a chunk and ids in a tile."""
+    """A `Kernel`, with the most positions in a chunk and ids in a tile.
+
+    With `as_bits` it stores bfloat16 exponentials as integers. To update one tile of a bfloat16 array, XLA's CPU back
+    end would widen the whole array to float32 and round it back.
+    """
 
     chunk: int
     tile: int
+    as_bits: bool = False
 
     @classmethod
     def for_platform(cls, platform: str) -> "Tiled":
         if platform != "cpu":
             return cls(chunk=1024, tile=8192)
         # A tile stays in a core's own cache, and a chunk is long enough to repay reading the head from memory.
-        return cls(chunk=256, tile=128)
+        return cls(chunk=256, tile=128, as_bits=True)
 
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
@@ -45,7 +50,7 @@ class Tiled:
         def one_chunk(buffers: Buffers | None, part: Positions) -> tuple[Buffers | None, NonTargets]:
             return chunk_non_targets(part, window, combine, buffers)
 
-        buffers = window.buffers(chunk) if with_grads else None
+        buffers = window.buffers(chunk, self.as_bits) if with_grads else None
         buffers, non_targets = lax.scan(one_chunk, buffers, jax.tree.map(as_chunks, positions))
         non_targets = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], non_targets)
         return non_targets._replace(head_grad_VxD=buffers.head_grad_VxD if buffers else None)
@@ -80,9 +85,10 @@ class Window:
     def tiling(self) -> tuple[int, int]:
         return split_evenly(self.size, self.most_in_tile)
 
-    def buffers(self, chunk: int) -> Buffers:
+    def buffers(self, chunk: int, as_bits: bool) -> Buffers:
         tiles, tile = self.tiling
-        return Buffers(jnp.zeros((tiles, chunk, tile), self.head_VxD.dtype), jnp.zeros(self.head_VxD.shape))
+        dtype = jnp.uint16 if as_bits and self.head_VxD.dtype == jnp.bfloat16 else self.head_VxD.dtype
+        return Buffers(jnp.zeros((tiles, chunk, tile), dtype), jnp.zeros(self.head_VxD.shape))
 
     def first_row(self, index: jax.Array) -> jax.Array:
         # The last tile moves back to end with the window, and masks what it repeats.
@@ -95,7 +101,7 @@ class Window:
         rows_TxD = lax.dynamic_slice_in_dim(self.head_VxD, first, tile)
         ids_T = first + jnp.arange(tile)
         is_non_target = (ids_T >= self.start + index * tile) & (ids_T < self.end) & (ids_T != part.targets_N[:, None])
-        return rows_TxD, _product(part.hidden_NxD, rows_TxD.T), is_non_target
+        return rows_TxD, _matmul(part.hidden_NxD, rows_TxD.T), is_non_target
 
 
 def chunk_non_targets(
@@ -109,14 +115,15 @@ def chunk_non_targets(
         return None, NonTargets(log_sum_R)
 
     scale_Rx1 = (part.weights_N * jnp.exp(shift_R - jnp.logaddexp(log_sum_R, part.target_logits_N)))[:, None]
-    # On a CPU, a product whose left side is transposed is slow, and fails in bfloat16. The two barriers keep XLA from
+    # On a CPU, a matmul whose left side is transposed is slow, and fails in bfloat16. The two barriers keep XLA from
     # making the one below so.
-    scaled_hidden_DxR = lax.optimization_barrier((scale_Rx1 * part.hidden_NxD).astype(exponentials.dtype).T)
+    dtype = window.head_VxD.dtype
+    scaled_hidden_DxR = lax.optimization_barrier((scale_Rx1 * part.hidden_NxD).astype(dtype).T)
     tiles, tile = window.tiling
 
     def add_tile(index: jax.Array, grad_VxD: jax.Array) -> jax.Array:
         first = window.first_row(index)
-        added_DxT = lax.optimization_barrier(_product(scaled_hidden_DxR, exponentials[index]))
+        added_DxT = lax.optimization_barrier(_matmul(scaled_hidden_DxR, exponentials[index].view(dtype)))
         total_TxD = lax.dynamic_slice_in_dim(grad_VxD, first, tile) + added_DxT.T
         return lax.dynamic_update_slice_in_dim(grad_VxD, total_TxD, first, 0)
 
@@ -150,9 +157,9 @@ def _first_sweep(part: Positions, window: Window, exponentials: jax.Array | None
             sum_R += e_RxT.sum(1)
             if kept is None:
                 return sum_R, weighted_rows_RxD, None
-            e_RxT = e_RxT.astype(kept.dtype)
-            weighted_rows_RxD += _product(e_RxT, rows_TxD)
-            return sum_R, weighted_rows_RxD, lax.dynamic_update_index_in_dim(kept, e_RxT, index, 0)
+            e_RxT = e_RxT.astype(rows_TxD.dtype)
+            weighted_rows_RxD += _matmul(e_RxT, rows_TxD)
+            return sum_R, weighted_rows_RxD, lax.dynamic_update_index_in_dim(kept, e_RxT.view(kept.dtype), index, 0)
 
         return attempts + 1, shift_R, *lax.fori_loop(0, tiles, add_tile, (*zeros, kept))
 
@@ -164,8 +171,8 @@ def _first_sweep(part: Positions, window: Window, exponentials: jax.Array | None
     return lax.while_loop(unfinished, sweep, (0, part.target_logits_N, *zeros, exponentials))[1:]
 
 
-def _product(left: jax.Array, right: jax.Array) -> jax.Array:
+def _matmul(left: jax.Array, right: jax.Array) -> jax.Array:
     if min(*left.shape, *right.shape) < 16:
-        # XLA's CPU back end fails on some tiny bfloat16 products, and float32 gives the same result.
+        # XLA's CPU back end fails on some tiny bfloat16 matmuls, and float32 gives the same result.
         left, right = left.astype(jnp.float32), right.astype(jnp.float32)
     return jnp.matmul(left, right, preferred_element_type=jnp.float32)
