@@ -1,7 +1,7 @@
-"""The order in which a corpus's rows are read: each once an epoch, and each epoch in a new order.
+"""The order in which a corpus's sequences are read: each once an epoch, and each epoch in a new order.
 
-Blocks of neighbouring rows are shuffled, and then the rows within each window of blocks. So the order takes little
-memory to compute, and a corpus in an object store is fetched in pieces of a useful size.
+Blocks of neighbouring sequences are shuffled, and then the sequences within each window of blocks. So the order takes
+little memory to compute, and a corpus in an object store is fetched in pieces of a useful size.
 """
 
 import functools
@@ -9,34 +9,54 @@ import functools
 import numpy as np
 
 from compart_jax import draws
-from compart_jax.data.stream import BLOCK_TOKENS, BLOCKS_IN_WINDOW
+
+BLOCK_TOKENS = 65_536
+BLOCKS_IN_WINDOW = 128
 
 
 class RowOrder:
+    """Indices and windows count along the endless order. Sequences and blocks are numbered as they are stored."""
+
     def __init__(self, seed: int, purpose: str, rows: int, length: int) -> None:
         self._seed, self._purpose, self._rows = seed, purpose, rows
-        self._block_rows = max(1, BLOCK_TOKENS // length)
-        self._window_rows = self._block_rows * BLOCKS_IN_WINDOW
+        self.block_rows = max(1, BLOCK_TOKENS // length)
+        self._window_rows = self.block_rows * BLOCKS_IN_WINDOW
+        self.windows = -(-rows // self._window_rows)  # In an epoch.
         self._blocks = functools.lru_cache(2)(self._shuffle_blocks)
         self._window = functools.lru_cache(2)(self._shuffle_window)
 
-    def rows_at(self, places: np.ndarray) -> np.ndarray:
-        """The number of the row at each place of the endless order."""
-        epochs, within = np.divmod(np.asarray(places, np.int64), self._rows)
-        windows, within = np.divmod(within, self._window_rows)
+    def rows_at(self, indices: np.ndarray) -> np.ndarray:
+        """The number of the sequence at each index."""
+        windows, within = self.windows_at(indices), np.asarray(indices, np.int64) % self._rows % self._window_rows
         numbers = np.empty_like(within)
-        for epoch, window in set(zip(epochs.tolist(), windows.tolist(), strict=True)):
-            chosen = (epochs == epoch) & (windows == window)
-            numbers[chosen] = self._window(epoch, window)[within[chosen]]
+        for window in np.unique(windows).tolist():
+            chosen = windows == window
+            numbers[chosen] = self._window(window)[within[chosen]]
         return numbers
 
-    def _shuffle_blocks(self, epoch: int) -> np.ndarray:
-        # The last, short block stays last, so that every window before it is full.
-        whole = self._rows // self._block_rows
-        return np.append(draws.permutation(self._seed, f"{self._purpose} blocks {epoch}", whole), whole)
+    def windows_at(self, indices: np.ndarray) -> np.ndarray:
+        epochs, within = np.divmod(np.asarray(indices, np.int64), self._rows)
+        return epochs * self.windows + within // self._window_rows
 
-    def _shuffle_window(self, epoch: int, window: int) -> np.ndarray:
-        blocks = self._blocks(epoch)[window * BLOCKS_IN_WINDOW :][:BLOCKS_IN_WINDOW]
-        numbers = (blocks[:, None] * self._block_rows + np.arange(self._block_rows)).reshape(-1)
+    def sorted_blocks(self, window: int) -> np.ndarray:
+        return np.sort(self._blocks_of(window))
+
+    def span(self, block: int) -> range:
+        """The numbers of a block's sequences."""
+        return range(block * self.block_rows, min((block + 1) * self.block_rows, self._rows))
+
+    def _shuffle_blocks(self, epoch: int) -> np.ndarray:
+        whole, rest = divmod(self._rows, self.block_rows)
+        blocks = draws.permutation(self._seed, f"{self._purpose} blocks {epoch}", whole)
+        # A last, short block stays last, so that every window before it is full.
+        return np.append(blocks, whole) if rest else blocks
+
+    def _blocks_of(self, window: int) -> np.ndarray:
+        epoch, within = divmod(window, self.windows)
+        return self._blocks(epoch)[within * BLOCKS_IN_WINDOW :][:BLOCKS_IN_WINDOW]
+
+    def _shuffle_window(self, window: int) -> np.ndarray:
+        numbers = (self._blocks_of(window)[:, None] * self.block_rows + np.arange(self.block_rows)).reshape(-1)
         numbers = numbers[numbers < self._rows]
-        return numbers[draws.permutation(self._seed, f"{self._purpose} rows {epoch} {window}", len(numbers))]
+        epoch, within = divmod(window, self.windows)
+        return numbers[draws.permutation(self._seed, f"{self._purpose} rows {epoch} {within}", len(numbers))]

@@ -8,6 +8,7 @@ import numpy as np
 from compart_jax import draws
 from compart_jax.data.corpus import Corpus, id_too_large
 from compart_jax.data.order import RowOrder
+from compart_jax.data.read_ahead import ReadAhead
 from compart_jax.errors import UserError
 
 
@@ -32,8 +33,13 @@ class Text:
         self.corpus, self._vocab_size, self._length = corpus, vocab_size, length
         self.epoch_rows = span.stop // length - self._first_row
         self._order = functools.cache(lambda purpose: RowOrder(seed, purpose, self.epoch_rows, length))
+        self._ahead = functools.cache(
+            lambda purpose: ReadAhead(corpus.train, self._order(purpose), self._first_row * length, length)
+        )
 
     def rows(self, purpose: str, places: np.ndarray) -> np.ndarray:
+        if self.corpus.train.remote:
+            return self._checked(self._ahead(purpose).rows_at(places))
         numbers = self._first_row + self._order(purpose).rows_at(places)
         return self._checked(self.corpus.train.rows(numbers, self._length))
 

@@ -1,26 +1,22 @@
 """The shards of one split as one sequence of tokens, read without loading them."""
 
-import collections
 import concurrent.futures
 import functools
-import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from compart_jax.data.order import BLOCKS_IN_WINDOW
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
 
-# Rows are shuffled within this many blocks of this many tokens at a time (see `order`).
-BLOCK_TOKENS = 65_536
-BLOCKS_IN_WINDOW = 128
-_REMOTE_READERS = 32
-# Training and an intervention each read in an order of their own, and a batch can span two windows.
-_KEPT_BLOCKS = 6 * BLOCKS_IN_WINDOW
+_REMOTE_READERS = 64
+# What `sample` reads at a time. Which tokens it gives does not depend on these.
+_REMOTE_PIECE_TOKENS, _LOCAL_PIECE_TOKENS = 2**18, 2**22
 
 
 class TokenStream:
-    """Local shards are memory-mapped. Remote ones are fetched by the block, and the last few windows are kept."""
+    """Local shards are memory-mapped. Remote ones take a request for each read: see `ReadAhead`."""
 
     def __init__(self, parts: Sequence[shards.Shard]) -> None:
         self.shards = tuple(parts)
@@ -28,8 +24,6 @@ class TokenStream:
         self.remote = storage.is_remote(parts[0].path)
         # Each map holds a file open, and a corpus can have more shards than a process may open.
         self._mapped = functools.lru_cache(BLOCKS_IN_WINDOW + 32)(self._map)
-        self._blocks: collections.OrderedDict[tuple[int, int], np.ndarray] = collections.OrderedDict()
-        self._blocks_lock = threading.Lock()
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -48,9 +42,7 @@ class TokenStream:
         return np.concatenate(pieces)
 
     def rows(self, numbers: np.ndarray, length: int) -> np.ndarray:
-        """The non-overlapping windows of `length` tokens with these numbers, as uint32."""
-        if self.remote:
-            return self._remote_rows(np.asarray(numbers, np.int64), length)
+        """The non-overlapping windows of `length` tokens with these numbers, as uint32. For local shards only."""
         starts = np.asarray(numbers, np.int64) * length
         indices = np.searchsorted(self._starts, starts, "right") - 1
         offsets = starts - self._starts[indices]
@@ -66,7 +58,7 @@ class TokenStream:
     def sample(self, most: int) -> Iterator[tuple[shards.Shard, np.ndarray]]:
         """All the ids in pieces where there are at most `most`, and else an equal part from each shard's start."""
         each = len(self) if len(self) <= most else max(1, most // len(self.shards))
-        piece = 4 * BLOCK_TOKENS if self.remote else 64 * BLOCK_TOKENS
+        piece = _REMOTE_PIECE_TOKENS if self.remote else _LOCAL_PIECE_TOKENS
         pieces = [
             (shard, first + offset, min(piece, min(each, shard.tokens) - offset))
             for shard, first in zip(self.shards, self._starts.tolist(), strict=False)
@@ -75,26 +67,10 @@ class TokenStream:
         at_once = _REMOTE_READERS if self.remote else 1
         for start in range(0, len(pieces), at_once):
             group = pieces[start : start + at_once]
-            yield from zip((each[0] for each in group), self._read_all([each[1:] for each in group]), strict=True)
+            yield from zip((each[0] for each in group), self.read_all([each[1:] for each in group]), strict=True)
 
-    def _remote_rows(self, numbers: np.ndarray, length: int) -> np.ndarray:
-        # These are the very blocks that `order` shuffles, wherever shards end, so no token is fetched in vain.
-        block_rows = max(1, BLOCK_TOKENS // length)
-        blocks, within = np.divmod(numbers, block_rows)
-        size, end = block_rows * length, len(self) // length * length
-        spans = {block: (block * size, min(size, end - block * size)) for block in np.unique(blocks).tolist()}
-        rows = np.empty((len(numbers), length), np.uint32)
-        with self._blocks_lock:
-            missing = [span for span in spans.values() if span not in self._blocks]
-            self._blocks.update(zip(missing, self._read_all(missing), strict=True))
-            for block, span in spans.items():
-                self._blocks.move_to_end(span)
-                rows[blocks == block] = self._blocks[span].reshape(-1, length)[within[blocks == block]]
-            while len(self._blocks) > _KEPT_BLOCKS:
-                self._blocks.popitem(last=False)
-        return rows
-
-    def _read_all(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+    def read_all(self, spans: list[tuple[int, int]]) -> list[np.ndarray]:
+        """`read` for each start and count, many at once."""
         if len(spans) < 2:
             return [self.read(*span) for span in spans]
         with concurrent.futures.ThreadPoolExecutor(_REMOTE_READERS) as pool:

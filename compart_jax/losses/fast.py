@@ -3,7 +3,8 @@
     exact = own + (exact - own)
 
 `own` is the cross-entropy within the target's own block of ids and the marker, and every position pays for it. The
-rest teaches the model which compartment it is in. It is computed at a few random positions of each sequence, and scaled up.
+rest teaches the model which compartment it is in. It is computed at a few random positions of a sequence, and scaled
+up.
 """
 
 import dataclasses
@@ -92,7 +93,9 @@ class FastLoss:
             buffers, new = xla.chunk_non_targets(part, window(chunk_blocks[index]), with_marker, buffers)
             return buffers, jax.tree.map(lambda old, x: old.at[members[index]].set(x, mode="drop"), found, new)
 
-        buffers = dataclasses.replace(window(jnp.int32(0)).buffers(chunk, self.kernel.as_bits), head_grad_VxD=head_grad_VxD)
+        buffers = dataclasses.replace(
+            window(jnp.int32(0)).buffers(chunk, self.kernel.as_bits), head_grad_VxD=head_grad_VxD
+        )
         empty = NonTargets(jnp.zeros(count), jnp.zeros(hidden_NxD.shape))
         buffers, found = lax.fori_loop(0, chunks, one_chunk, (buffers, empty))
 

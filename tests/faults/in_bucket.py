@@ -5,6 +5,7 @@ import signal
 import numpy as np
 
 from compart_jax.data.order import RowOrder
+from compart_jax.data.read_ahead import ReadAhead
 from compart_jax.data.stream import TokenStream
 from compart_jax.io import shards, storage
 from compart_jax.train import train
@@ -35,9 +36,10 @@ def read_an_epoch():
     )
     rows = len(stream) // ROW_LENGTH
     order, wrong = RowOrder(0, "train", rows, ROW_LENGTH), 0
+    reader = ReadAhead(stream, order, 0, ROW_LENGTH)
     for indices in np.array_split(np.arange(rows), 20):
         numbers = order.rows_at(indices)
-        wrong += int((stream.rows(numbers, ROW_LENGTH) != numbers[:, None] * ROW_LENGTH + np.arange(ROW_LENGTH)).sum())
+        wrong += int((reader.rows_at(indices) != numbers[:, None] * ROW_LENGTH + np.arange(ROW_LENGTH)).sum())
     processes.report("epoch", wrong, rows)
 
 
