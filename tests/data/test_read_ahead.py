@@ -53,7 +53,7 @@ def test_the_next_window_has_arrived_before_it_is_asked_for(start):
     reader.rows_at(np.array([start]))
     reader._background.shutdown()
     requested = {token // LENGTH // 4 for token in store.requests}
-    assert len(requested) == len(store.requests)
+    assert len(store.requests) == 2 * order.BLOCKS_IN_WINDOW
     assert requested == set(shuffled.rows_at(np.arange(start, start + 2 * WINDOW)) // 4)
 
 
