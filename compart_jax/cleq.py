@@ -1,4 +1,4 @@
-"""Estimate CLeq from your own table, or simulate a study to see how many facts it needs.
+"""Estimate cross-lingual equivalence (CLeq) from your own table, or simulate a study to see how many facts it needs.
 
 python -m compart_jax.cleq --input=facts.csv            columns dose_A, dose_B, accuracy_A[, accuracy_B]
 python -m compart_jax.cleq --rate=12.5                  how each estimator reads a true 12.5%
@@ -6,6 +6,8 @@ python -m compart_jax.cleq --rate=12.5 --margin=2       the facts needed for ± 
 """
 
 from collections.abc import Sequence
+
+import numpy as np
 
 from compart_jax.errors import UserError
 from compart_jax.facts import estimators
@@ -18,12 +20,24 @@ __all__ = ["Rate", "Simulation", "cleq", "difference", "estimate"]
 
 def cleq(path: storage.PathLike) -> dict[str, dict[str, Rate]]:
     """For each direction, such as 'B->A', the rate by each method. The file is CSV or JSON Lines."""
-    languages, doses, accuracies = table.read(path)
+    return _rates(*table.read(path))
+
+
+def _rates(languages: list[str], doses: np.ndarray, accuracies: dict[str, np.ndarray]) -> dict[str, dict[str, Rate]]:
     return {
         f"{languages[other]}->{native}": rates
         for native, accuracy in accuracies.items()
         for other, rates in estimate(doses, accuracy, languages.index(native)).items()
     }
+
+
+def _estimate(path: str) -> None:
+    languages, doses, accuracies = table.read(path)
+    ranges = (f"{name} {own.min():,g} to {own.max():,g}" for name, own in sorted(zip(languages, doses.T, strict=True)))
+    means = (f"{name} {own.mean():.1%}" for name, own in sorted(accuracies.items()))
+    print(f"{len(doses):,} facts; doses in {', '.join(ranges)}; mean accuracy in {', '.join(means)}")
+    for direction, rates in sorted(_rates(languages, doses, accuracies).items()):
+        print(f"CLeq {direction}  {rates[estimators.LINEAR]}; by the curve {rates[estimators.CURVE]}")
 
 
 def _simulate(simulation: Simulation, runs: int) -> None:
@@ -50,8 +64,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--runs", type=int, default=200, metavar="N", help="simulated studies; default: %(default)s")
     flags = parser.parse_args(argv)
     if flags.input is not None:
-        for direction, rates in cleq(flags.input).items():
-            print(f"CLeq {direction}  {rates[estimators.LINEAR]}; by the curve {rates[estimators.CURVE]}")
+        _estimate(flags.input)
         return
     if not all(dose.strip().isdecimal() for dose in flags.doses.split(",")):
         raise UserError(f"--doses={flags.doses} is no list of whole numbers, such as 0,20,100.")

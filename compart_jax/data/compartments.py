@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ class Data:
     tokenizer: Tokenizer | None = None
     end_of_document: int | None = None
     study: Study | None = None
+    # By the kind of file, lines that show a user what was read from it.
+    understood: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
 
     def require_one_source(self, key: str) -> None:
         if len(set(self.record["sources"])) > 1:
@@ -64,7 +67,8 @@ def open_data(config: ConfigDict) -> Data:
     sources = tuple(source(spoken.get(index, name), index * apart) for index, name in enumerate(names))
     mass, end = config.vocab.shared_mass, config.vocab.shared_end
     shared = vocab.tokens_by_mass(first.token_counts(size), mass, end) if mass else []
-    study = open_study(config, {index: language.spell for index, language in spoken.items()})
+    spellings = {index: language.spell for index, language in spoken.items()}
+    study = open_study(config.facts, config.biographies, names, spellings)
     if study and not first.tokenizer:
         raise UserError(f"Facts are text, and {first.folder} has no tokenizer. Use shards made by prepare.")
     record: dict[str, Any] = {
@@ -82,7 +86,8 @@ def open_data(config: ConfigDict) -> Data:
         if config.word_translation.dictionary != GENERATED:
             record["files"]["word_translation.dictionary"] = record["word_translation"]["fingerprint"]
     end_of_document = first.tokenizer.end_of_document if first.tokenizer else None
-    return Data(sources, size, shared, record, notes, first.tokenizer, end_of_document, study)
+    understood = {"words": spoken[1].understood if 1 in spoken else (), "facts": [*study.understood()] if study else ()}
+    return Data(sources, size, shared, record, notes, first.tokenizer, end_of_document, study, understood)
 
 
 def stand_in(config: ConfigDict) -> Data:

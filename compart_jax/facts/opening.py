@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from ml_collections import ConfigDict
 
@@ -15,22 +15,26 @@ FICTIVE, BIOGRAPHIES = _KINDS = ("fictive", "biographies")
 _MOST_GROUPS = 4096
 
 
-def open_study(config: ConfigDict, spellings: Mapping[int, Callable[[str], str]]) -> Study | None:
-    """`spellings` has an entry for each compartment that reads text."""
-    settings = config.facts
+def open_study(
+    settings: ConfigDict,
+    of_biographies: ConfigDict,
+    sources: Sequence[str],
+    spellings: Mapping[int, Callable[[str], str]],
+) -> Study | None:
+    """From the config's `facts`, `biographies` and `data.sources`. Each compartment that reads text has a spelling."""
     if not settings.source:
         return None
-    _check(config, spellings)
+    _check(settings, sources, spellings)
     doses = [int(dose) for dose in settings.doses]
     if settings.source == BIOGRAPHIES:
-        options = config.biographies
-        study = biographies.study(settings.count, doses[-1], options.formats, options.sentences, settings.seed)
+        formats, sentences = of_biographies.formats, of_biographies.sentences
+        study = biographies.study(settings.count, doses[-1], formats, sentences, settings.seed)
     elif settings.source == FICTIVE:
         study = fictive.study(settings.count, dose_groups(doses, settings.languages), settings.seed)
     else:
         study = own.study(settings.source, dose_groups(doses, settings.languages), settings.seed)
 
-    spells = [spellings[language % config.compartments] for language in range(settings.languages)]
+    spells = [spellings[language % len(sources)] for language in range(settings.languages)]
     if all(spell is str for spell in spells):
         return study
     return dataclasses.replace(
@@ -40,20 +44,20 @@ def open_study(config: ConfigDict, spellings: Mapping[int, Callable[[str], str]]
     )
 
 
-def _check(config: ConfigDict, spellings: Mapping[int, object]) -> None:
-    settings, doses = config.facts, config.facts.doses
+def _check(settings: ConfigDict, sources: Sequence[str], spellings: Mapping[int, object]) -> None:
+    doses = settings.doses
     if settings.source not in _KINDS and settings.source.isalpha() and not storage.as_path(settings.source).exists():
         raise UserError(f"facts.source '{settings.source}' is no file and no kind. {suggest(settings.source, _KINDS)}")
     whole = all(isinstance(dose, numbers.Real) and float(dose) >= 0 and float(dose).is_integer() for dose in doses)
     if not (whole and any(doses) and len(set(doses)) == len(doses)):
         raise UserError(f"facts.doses must be distinct whole numbers of 0 or more, and not 0 alone: {doses}.")
-    if 1 < config.compartments < settings.languages:
-        raise UserError(f"facts.languages is {settings.languages}, but there are {config.compartments} compartments.")
+    if 1 < len(sources) < settings.languages:
+        raise UserError(f"facts.languages is {settings.languages}, but there are {len(sources)} compartments.")
     if max(len(doses), 2) ** settings.languages > _MOST_GROUPS:
         raise UserError(f"There would be over {_MOST_GROUPS} dose groups. Use fewer facts.doses or facts.languages.")
     if settings.source == BIOGRAPHIES and (settings.languages != 2 or len(doses) != 2 or doses[0]):
         raise UserError("Biographies take facts.languages=2 and one dose, as in facts.doses=0,100.")
-    names = config.data.sources[: settings.languages]
+    names = sources[: settings.languages]
     if noise := [name for index, name in enumerate(names) if index not in spellings]:
         raise UserError(f"Facts need text in the first {len(names)} compartments, and one reads {noise[0]} noise.")
     languages = {"corpus" if name == "generated" and settings.source == FICTIVE else name for name in names}

@@ -12,6 +12,7 @@ from compart_jax.text.tokenizers import Tokenizer
 # Stands where no further statement fits in a row.
 UNFILLED = -2
 _TOKENIZED_AT_ONCE = 2**14
+MAX_EXPOSURES = 20_000_000  # Each is worded and tokenized before the run starts.
 
 
 def encode(tokenizer: Tokenizer, texts: Sequence[str], length: int) -> list[np.ndarray]:
@@ -38,15 +39,20 @@ class FactRows:
         common, total = int(np.gcd.reduce(study.doses_FxN, axis=None)), int(study.doses_FxN.sum())
         enough = (n for n in range(1, common) if common % n == 0 and total <= n * study.most_packed)
         repeats = next(enough, max(common, 1))
+        if total // repeats > MAX_EXPOSURES:
+            raise UserError(
+                f"These facts have {total // repeats:,} exposures, more than the limit of {MAX_EXPOSURES:,}. "
+                "Lower facts.doses or facts.count."
+            )
         packed = [self._pack(language, doses // repeats) for language, doses in enumerate(study.doses_FxN.T)]
         order = np.argsort(np.concatenate([times for _, times in packed]), kind="stable")
         self._rows = np.concatenate([rows for rows, _ in packed])[order]
         self._languages = np.repeat(np.arange(len(packed)), [len(rows) for rows, _ in packed])[order]
         self.count = repeats * len(order)
 
-    def at(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows at these places, from 0 to `count`, and the language of each."""
-        return self._rows[places % len(self._rows)], self._languages[places % len(self._rows)]
+    def at(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows at these indices, from 0 to `count`, and the language of each."""
+        return self._rows[indices % len(self._rows)], self._languages[indices % len(self._rows)]
 
     def _pack(self, language: int, doses_F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One language's rows, and the time of each, from 0 to 1."""

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -47,6 +47,19 @@ class Study:
     fingerprint: str | None = None  # Of a user's file.
     # The most exposures to word and pack. Above it, the same rows are shown several times.
     most_packed: float = math.inf
+    counts: str = ""  # What was read from a user's file.
+
+    def understood(self) -> Iterator[str]:
+        """For a user's file: the counts, and in each language a statement and a question as the model sees them."""
+        if not self.counts:
+            return
+        yield self.counts
+        for language in range(self.doses_FxN.shape[1]):
+            question = next(each for each in self.questions if each.language == language)
+            yield f"{language_name(language)} reads {self.statement(question.fact, language, 0)[:200]!r}"
+            right, *wrong = question.completions
+            asked = f"{language_name(language)} is asked {question.prompt[:200]!r} + {right!r}"
+            yield asked + (f", not {', '.join(map(repr, wrong[:3]))}{', ...' * (len(wrong) > 3)}" if wrong else "")
 
 
 def language_name(language: int) -> str:

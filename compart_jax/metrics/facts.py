@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from compart_jax.facts import packing, summary
+from compart_jax.facts import packing, summary, wording
 from compart_jax.facts.study import Question, Study, language_name
 from compart_jax.hooks import Metric, Params, Rows, Setting
 from compart_jax.io import records
@@ -21,12 +21,13 @@ class Quiz(Metric):
         prompts = packing.encode(tokenizer, [each.prompt for each in questions], context)
         texts = iter(packing.encode(tokenizer, [q.prompt + end for q in questions for end in q.completions], context))
         self._options = [[next(texts) for _ in question.completions] for question in questions]
-        # Every option is scored from one place on: the first token that some completion changes or adds.
+        # Every option is scored from one index on: the first token that some completion changes or adds.
         self._starts = np.array(
             [min(common_length(ids, each) for each in own) for ids, own in zip(prompts, self._options, strict=True)]
         )
-        # One token more than the answer shows whether its last word goes on.
-        self._length = min(context, 1 + max(len(ids) for own in self._options for ids in own))
+        # The character after the answer shows whether its last word goes on. Outside ASCII it may take three tokens.
+        self._beyond = np.array([1 if each.completions[0].isascii() else 3 for each in questions])
+        self._length = min(context, int(self._beyond.max()) + max(len(ids) for own in self._options for ids in own))
 
     def conclude(self, params: Params) -> tuple[dict[str, Any], dict[str, bytes]]:
         scored = zip(self._study.questions, self._log_likelihoods(params), self._continuations(params), strict=True)
@@ -51,7 +52,7 @@ class Quiz(Metric):
     def _continuations(self, params: Params) -> list[str]:
         """Each prompt with what follows it, up to the end of the document."""
         prompts = [own[0][:start] for own, start in zip(self._options, self._starts, strict=True)]
-        stops = np.minimum([len(own[0]) + 1 for own in self._options], self._length)
+        stops = np.minimum([len(own[0]) for own in self._options] + self._beyond, self._length)
         rows = self._rows(prompts, list(range(len(prompts))))
         end, texts = self._tokenizer.end_of_document, []
         for ids in Greedy(self.setting)(params, rows, self._starts, stops)[:, 1:].tolist():
@@ -61,7 +62,7 @@ class Quiz(Metric):
     def _answer(self, question: Question, log_likelihoods: list[float], continued: str) -> records.Record:
         # Through the tokenizer and back, in case it changes text.
         wanted = self._tokenizer.decode(self._tokenizer.encode(question.prompt + question.completions[0]))
-        goes_on = question.completions[0].startswith(" ") and continued[len(wanted) :][:1].isalnum()
+        goes_on = wording.goes_on(wanted, continued[len(wanted) :])
         answer = {
             "format_version": records.FORMAT_VERSION,
             "fact": self._study.names[question.fact],

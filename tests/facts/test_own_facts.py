@@ -104,3 +104,73 @@ def test_a_run_s_scores_are_those_of_the_model(corpus, tmp_path):
     asked_again = moved | {"train.steps": 0, "init.weights": tmp_path / "run", "facts.doses": "0,7"}
     with pytest.raises(UserError, match="differs from this run in facts.doses"):
         train(config.load("clone_facts:smoke", asked_again), tmp_path / "again", quiet=True)
+
+
+def asked(tmp_path, **fields):
+    """The first question of a file with one more fact in front, as the whole text of its right answer."""
+    rows = [{"fact": "ilo", "text": "Nothing."} | fields, *RECORDS]
+    question = own.study(write(tmp_path / "facts.jsonl", rows), GROUPS, 0).questions[0]
+    return question.prompt + "|" + question.completions[0]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "expected"),
+    [
+        ("The river of Ilo is <mask>.", "Ner", "The river of Ilo is| Ner"),
+        ("The river of {} is", "Ner", "The river of Ilo is| Ner"),
+        ("The river of [X] is [Y] .", "Ner", "The river of Ilo is| Ner"),
+        ("The river of <subject> is ____", "Ner", "The river of Ilo is| Ner"),
+        ("The river of Ilo is...", "Ner", "The river of Ilo is| Ner"),
+        ("伊洛写了《[MASK]》。", "河", "伊洛写了《|河"),
+        ("イロの川は、", "ネル", "イロの川は、|ネル"),
+        ("伊洛写了《", "河", "伊洛写了《|河"),
+        ("伊洛写了“", "Ner", "伊洛写了“|Ner"),
+        ("伊洛的河是:", "内尔", "伊洛的河是:|内尔"),
+        ("แม่น้ำคือ", "เนอร์", "แม่น้ำคือ|เนอร์"),
+        ("Ilo parle l'", "italien", "Ilo parle l'|italien"),
+        ("Ilo viene dall’", "Italia", "Ilo viene dall’|Italia"),
+        ('Ilo wrote "', "Ner", 'Ilo wrote "|Ner'),
+        ("Ило написал «", "Нер", "Ило написал «|Нер"),
+        ("Ilo costs $", "5", "Ilo costs $|5"),
+        ("Ilo is the Smiths'", "farm", "Ilo is the Smiths'| farm"),
+        ("They call 'Ilon'", "home", "They call 'Ilon'| home"),
+        ("Er nennt „Ilo“", "Heimat", "Er nennt „Ilo“| Heimat"),
+        ("일로의 강은", "네르", "일로의 강은| 네르"),
+        ("इलो की नदी है", "नेर", "इलो की नदी है| नेर"),
+    ],
+)
+def test_a_question_is_written_as_its_language_writes_it(prompt, answer, expected, tmp_path):
+    assert asked(tmp_path, prompt=prompt, answer=answer, subject="Ilo") == expected
+
+
+def test_french_quotes_take_the_space_that_the_statements_have(tmp_path):
+    assert asked(tmp_path, text="On lit « Ner ».", prompt="Ilo a écrit «", answer="Ner") == "Ilo a écrit «| Ner"
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"prompt": "The river of {} is"}, "'{}' stands for a subject"),
+        ({"prompt": "<mask> is the river of Ilo."}, "must come last"),
+        ({"prompt": "The river of {town} is"}, "'{town}' would be taken as text"),
+        ({"prompt": "It is", "text": "Ilo lies on {river}."}, "would be taken as text"),
+        ({"prompt": "It is", "tongue": "B"}, "'tongue' is not known. Known ones are fact, language, text"),
+        ({"prompt": "It is", "distracters": ["Om"]}, "'distracters' is not known"),
+        ({"prompt": "It is", "distractors": "奥姆、萨尔"}, "one or several"),
+        ({"prompt": "It is", "distractors": ["#N/A"]}, "no text"),
+        ({"prompt": "Ilo is on <mask>.", "text": "Ilo is on [Y]."}, "contains the prompt"),
+    ],
+)
+def test_what_would_be_scored_wrongly_is_refused(fields, message, tmp_path):
+    with pytest.raises(UserError, match=f"line 1: .*{message}"):
+        asked(tmp_path, answer="Ner", **fields)
+
+
+def test_what_was_understood_is_shown(tmp_path):
+    rows = [row | {"notes": "checked", "distractors": "['owl' 'hen']", "language": float("nan")} for row in RECORDS]
+    assert list(own.study(write(tmp_path / "facts.jsonl", rows), GROUPS, 0).understood())[:3] == [
+        "16 facts from 16 records, none skipped: 32 statements and 32 questions over all languages; "
+        "ignored the columns notes",
+        "A reads 'AA: cat.'",
+        "A is asked 'BB:' + ' cat', not ' owl', ' hen'",
+    ]

@@ -11,6 +11,9 @@ from compart_jax.facts.estimators import curve, groups, linear
 
 LINEAR, CURVE = METHODS = ("linear", "curve")
 RESAMPLES = 1000
+MAX_LANGUAGES = 32
+# The curve's fit holds a derivative for each resample, parameter and dose group, several times over.
+_MAX_FITTED = 120_000_000
 # A slope below this is rounding error.
 _FLAT = 1e-9
 
@@ -76,6 +79,13 @@ def _draws(doses: ArrayLike, accuracy: ArrayLike, native: int, resamples: int, s
         raise UserError("Give a row of doses and an accuracy for each fact, and the native language's column.")
     if not (np.isfinite(scores_F).all() and np.isfinite(doses_FxN).all() and (doses_FxN >= 0).all()):
         raise UserError("Doses must be 0 or more, and no dose or accuracy may be missing.")
+    groups_count, languages = np.unique(doses_FxN, axis=0).shape
+    if languages > MAX_LANGUAGES or groups_count * (4 + languages) * resamples > _MAX_FITTED:
+        most = _MAX_FITTED // ((4 + languages) * max(resamples, 1))
+        raise UserError(
+            f"There are {groups_count:,} combinations of doses in {languages} languages. The limits are {most:,} and "
+            f"{MAX_LANGUAGES}. Round the doses to fewer values."
+        )
     others = [language for language in range(doses_FxN.shape[1]) if language != native]
     ordered = doses_FxN[:, [native, *others]]
     found = _both_methods(ordered, scores_F, resamples, seed) if others else {}

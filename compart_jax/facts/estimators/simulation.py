@@ -20,6 +20,13 @@ SHAPES: dict[str, Callable[[Any], Any]] = {
 }
 _RESAMPLES = 200
 _MOST_FACTS = 200_000
+_LIMITS = {"facts": 1_000_000, "questions": 10_000, "doses": 1_000_000_000, "runs": 100_000}
+
+
+def _check_limits(**sizes: int) -> None:
+    for name, size in sizes.items():
+        if size > _LIMITS[name]:
+            raise UserError(f"--{name} is {size:,}, more than the limit of {_LIMITS[name]:,}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Simulation:
             raise UserError("A simulation needs a rate of 0 or more, a knee above 0, and one question or more.")
         if len(set(self.doses)) < 2 or min(self.doses) < 0 or self.facts < len(self.doses) ** 2:
             raise UserError("A simulation needs two doses or more, none negative, and a fact for each pair of them.")
+        _check_limits(facts=self.facts, questions=self.questions, doses=max(self.doses))
 
     def draw(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
         """The doses [F, 2] and the accuracy in the first language [F] of one study."""
@@ -54,6 +62,7 @@ class Simulation:
         """For each method: the mean and spread of its estimates, and how wide and how often right its intervals are."""
         if runs < 2:
             raise UserError(f"A simulation needs two runs or more, not {runs}.")
+        _check_limits(runs=runs)
         found = [rates.estimate(*self.draw(at), resamples=_RESAMPLES, seed=at)[1] for at in range(seed, seed + runs)]
         return [self._describe(method, [each[method] for each in found]) for method in rates.METHODS]
 

@@ -1,6 +1,7 @@
 """Files that are read whole, in any form that `prepare` reads: facts, doses and dictionaries."""
 
 import collections
+import functools
 import hashlib
 import io
 import re
@@ -56,7 +57,9 @@ def records(path: storage.PathLike, column: str) -> Iterator[tuple[str, dict[str
     file = open_text(path)
     is_json = re.match(r'\s*(\[\s*)?\{\s*"', file.head)
     for number, fields in _objects(file) if is_json else _rows(file, column):
-        if record := {_name(name): value for name, value in fields if value is not None and str(value).strip()}:
+        # pandas leaves NaN where a field is empty.
+        filled = ((name, value) for name, value in fields if value is not None and value == value)
+        if record := {_name(name): value for name, value in filled if str(value).strip()}:
             yield file.where(number), record
 
 
@@ -78,6 +81,7 @@ def _rows(file: TextFile, column: str) -> Iterator[tuple[int, Any]]:
     return ((number, zip(table.header, _whole(row), strict=False)) for number, row in table.rows())
 
 
+@functools.lru_cache(2**10)
 def _name(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().casefold())
 
