@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from compart_jax.model import layers
 from compart_jax.model.attention import Attend, Attention
+from compart_jax.model.layers import BlockConfig
 from compart_jax.model.vocab import VocabMap
 
 Params = dict[str, Any]
@@ -57,6 +58,14 @@ class Decoder:
     tied_head: bool = False
     document_ends: tuple[int, ...] = ()  # The joint ids that attention does not look back past.
     attend: Attend = Attention()
+    heads: int | None = None
+    norm_epsilon: float = 1e-5
+    qk_norm: bool = False
+    biases: tuple[str, ...] = ()
+    parallel_residual: bool = False
+    rope_base: float = 10_000.0
+    rope_fraction: float = 1.0
+    rope_scaling: tuple[float, ...] = ()
 
     @classmethod
     def from_config(cls, model: ConfigDict, vocab: VocabMap, end_of_document: int | None = None) -> "Decoder":
@@ -107,15 +116,22 @@ class Decoder:
         return sum(leaf.size for leaf in jax.tree.leaves(self.shapes())) - padding
 
     def block_flops(self, blocks: int | None = None) -> int:
-        """Arithmetic per token, forward and backward: 6 for each weight of a matrix product."""
-        kv_heads, mlp_width = self._inner_sizes
-        in_attention = 2 * (self.width + kv_heads * self.head_size)
-        in_mlp = (3 if self.mlp == "swiglu" else 2) * mlp_width
+        """FLOPs per token, forward and backward: 6 for each weight of a matmul."""
+        block = self.block
+        in_attention = 2 * (block.heads + block.kv_heads) * block.head_size
+        in_mlp = (3 if block.mlp == "swiglu" else 2) * block.mlp_width
         return 6 * self.width * (in_attention + in_mlp) * (blocks or self.layers)
 
     @property
-    def _inner_sizes(self) -> tuple[int, int]:
-        return self.kv_heads or self.width // self.head_size, self.mlp_width or 4 * self.width
+    def block(self) -> BlockConfig:
+        heads = self.heads or self.width // self.head_size
+        values = vars(self) | {
+            "heads": heads,
+            "kv_heads": self.kv_heads or heads,
+            "mlp_width": self.mlp_width or 4 * self.width,
+            "residual_std": layers.INIT_STD / math.sqrt(2 * self.layers),
+        }
+        return BlockConfig(**{field.name: values[field.name] for field in dataclasses.fields(BlockConfig)})
 
 
 class _Network(nn.Module):
@@ -133,14 +149,11 @@ class _Network(nn.Module):
             x_BxLxD += jnp.asarray(vectors)[compartments_BxL]
 
         block = nn.remat(layers.Block) if shape.remat else layers.Block
-        residual_std = layers.INIT_STD / math.sqrt(2 * shape.layers)
-        kv_heads, mlp_width = shape._inner_sizes
-        options = shape.head_size, kv_heads, shape.norm, shape.mlp, mlp_width, residual_std, shape.dtype
         documents_BxL, outputs = self._documents(ids_BxL), []
         for index in range(blocks):
-            x_BxLxD = block(*options, shape.attend, name=f"block_{index}")(x_BxLxD, documents_BxL)
+            x_BxLxD = block(shape.block, name=f"block_{index}")(x_BxLxD, documents_BxL)
             outputs.append(x_BxLxD)
-        return Outputs(outputs, layers.norm(shape.norm, "final_norm")(x_BxLxD).astype(shape.dtype))
+        return Outputs(outputs, layers.norm(shape.block, "final_norm")(x_BxLxD).astype(shape.dtype))
 
     def _documents(self, ids_BxL: jax.Array) -> jax.Array | None:
         """Numbers each position's document. An end-of-document id opens the next one, whose start it predicts."""

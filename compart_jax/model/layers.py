@@ -1,5 +1,6 @@
-"""The Linen modules of a GPT or Llama-style block. B: rows, L: positions, D: width, H: heads, K: head size."""
+"""The Linen modules of a GPT or Llama-style block. B: sequences, L: positions, D: width, H: heads, K: head size."""
 
+import dataclasses
 import math
 
 import flax.linen as nn
@@ -10,13 +11,34 @@ import numpy as np
 from compart_jax.model.attention import Attend
 
 INIT_STD = 0.02
-ROPE_BASE = 10_000
 
 
-def norm(kind: str, name: str) -> nn.Module:
-    if kind == "rmsnorm":
-        return nn.RMSNorm(epsilon=1e-5, name=name)
-    return nn.LayerNorm(epsilon=1e-5, use_bias=False, use_fast_variance=False, name=name)
+@dataclasses.dataclass(frozen=True)
+class BlockConfig:
+    """What shapes a block, with nothing left unset. docs/config.md explains the keys."""
+
+    heads: int
+    kv_heads: int
+    head_size: int
+    norm: str
+    norm_epsilon: float
+    qk_norm: bool
+    mlp: str
+    mlp_width: int
+    biases: tuple[str, ...]
+    parallel_residual: bool
+    rope_base: float
+    rope_fraction: float
+    rope_scaling: tuple[float, ...]
+    residual_std: float
+    dtype: str
+    attend: Attend
+
+
+def norm(config: BlockConfig, name: str) -> nn.Module:
+    if config.norm == "rmsnorm":
+        return nn.RMSNorm(config.norm_epsilon, name=name)
+    return nn.LayerNorm(config.norm_epsilon, use_bias="norm" in config.biases, use_fast_variance=False, name=name)
 
 
 def gelu(x: jax.Array) -> jax.Array:
@@ -25,49 +47,67 @@ def gelu(x: jax.Array) -> jax.Array:
     return (0.5 * wide * (1 + jax.lax.erf(wide * math.sqrt(0.5)))).astype(x.dtype)
 
 
-def rotate(x_BxHxLxK: jax.Array) -> jax.Array:
-    """Rotary positions, in the layout that pairs dimension i with i + K/2."""
-    length, size = x_BxHxLxK.shape[-2:]
-    angles = np.outer(np.arange(length), ROPE_BASE ** (-np.arange(0, size, 2) / size))
+def rope_frequencies(config: BlockConfig) -> np.ndarray:
+    """Radians a position, for each pair of dimensions that rotates."""
+    size = int(config.head_size * config.rope_fraction)
+    frequencies = config.rope_base ** (-np.arange(0, size, 2) / size)
+    if not config.rope_scaling:
+        return frequencies
+    # Llama 3 slows the pairs that turn fewer than `low` times in the original context, and blends up to `high`.
+    factor, low, high, original_context = config.rope_scaling
+    unscaled = np.clip((frequencies * original_context / (2 * math.pi) - low) / (high - low), 0, 1)
+    return frequencies * (unscaled + (1 - unscaled) / factor)
+
+
+def rotate(x_BxHxLxK: jax.Array, frequencies: np.ndarray) -> jax.Array:
+    """Rotary positions. With n frequencies, dimension i pairs with i + n, and those from 2n on stay as they are."""
+    (length, size), pairs = x_BxHxLxK.shape[-2:], len(frequencies)
+    angles = np.outer(np.arange(length), frequencies)
     cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
-    first, second = jnp.split(x_BxHxLxK, 2, axis=-1)
-    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1).astype(x_BxHxLxK.dtype)
+    first, second, *rest = jnp.split(x_BxHxLxK, [pairs, 2 * pairs] if 2 * pairs < size else 2, axis=-1)
+    rotated = [first * cos - second * sin, second * cos + first * sin]
+    return jnp.concatenate(rotated + rest, axis=-1).astype(x_BxHxLxK.dtype)
 
 
 class Block(nn.Module):
-    """Attention, then an MLP. The residual stream stays float32 whatever `dtype` the products use."""
+    """Attention and an MLP. The residual stream stays float32 whatever `dtype` the matmuls use."""
 
-    head_size: int
-    kv_heads: int
-    norm: str
-    mlp: str
-    mlp_width: int
-    residual_std: float
-    dtype: str
-    attend: Attend
+    config: BlockConfig
 
     @nn.compact
     def __call__(self, x_BxLxD: jax.Array, documents_BxL: jax.Array | None) -> jax.Array:
-        rows, length, width = x_BxLxD.shape
+        sequences, length, width = x_BxLxD.shape
         x_NxD = x_BxLxD.reshape(-1, width)
+        attended_NxD = x_NxD + self._attention(x_NxD, sequences, length, documents_BxL)
+        mlp_input_NxD = x_NxD if self.config.parallel_residual else attended_NxD
+        return (attended_NxD + self._mlp(mlp_input_NxD)).reshape(x_BxLxD.shape)
 
-        kv_width = self.kv_heads * self.head_size
-        qkv = self._dense("qkv", width + 2 * kv_width, INIT_STD)(norm(self.norm, "attention_norm")(x_NxD))
+    def _attention(self, x_NxD: jax.Array, sequences: int, length: int, documents_BxL: jax.Array | None) -> jax.Array:
+        config = self.config
+        query_width, kv_width = config.heads * config.head_size, config.kv_heads * config.head_size
+        qkv = self._dense("qkv", query_width + 2 * kv_width, INIT_STD)(norm(config, "attention_norm")(x_NxD))
         queries, keys, values = (
-            part.reshape(rows, length, -1, self.head_size).transpose(0, 2, 1, 3)
-            for part in jnp.split(qkv, [width, width + kv_width], axis=1)
+            part.reshape(sequences, length, -1, config.head_size).transpose(0, 2, 1, 3)
+            for part in jnp.split(qkv, [query_width, query_width + kv_width], axis=1)
         )
-        mixed = self.attend(rotate(queries), rotate(keys), values, documents_BxL)
-        x_NxD += self._dense("attention_out", width, self.residual_std)(mixed.transpose(0, 2, 1, 3).reshape(-1, width))
+        if config.qk_norm:
+            queries = norm(config, "query_norm")(queries).astype(values.dtype)
+            keys = norm(config, "key_norm")(keys).astype(values.dtype)
+        frequencies = rope_frequencies(config)
+        mixed = config.attend(rotate(queries, frequencies), rotate(keys, frequencies), values, documents_BxL)
+        project = self._dense("attention_out", x_NxD.shape[1], config.residual_std)
+        return project(mixed.transpose(0, 2, 1, 3).reshape(-1, query_width))
 
-        normed = norm(self.norm, "mlp_norm")(x_NxD)
-        expanded = self._dense("mlp_in", self.mlp_width, INIT_STD)(normed)
-        if self.mlp == "swiglu":
-            activated = expanded * nn.silu(self._dense("mlp_gate", self.mlp_width, INIT_STD)(normed))
+    def _mlp(self, x_NxD: jax.Array) -> jax.Array:
+        config = self.config
+        normed = norm(config, "mlp_norm")(x_NxD)
+        expanded = self._dense("mlp_in", config.mlp_width, INIT_STD)(normed)
+        if config.mlp == "swiglu":
+            activated = expanded * nn.silu(self._dense("mlp_gate", config.mlp_width, INIT_STD)(normed))
         else:
-            activated = gelu(expanded)
-        x_NxD += self._dense("mlp_out", width, self.residual_std)(activated)
-        return x_NxD.reshape(x_BxLxD.shape)
+            activated = gelu(expanded) if config.mlp == "gelu" else nn.gelu(expanded, approximate=True)
+        return self._dense("mlp_out", x_NxD.shape[1], config.residual_std)(activated)
 
     def _dense(self, name: str, features: int, std: float) -> nn.Module:
-        return nn.Dense(features, use_bias=False, dtype=self.dtype, kernel_init=nn.initializers.normal(std), name=name)
+        has_bias = name.startswith(self.config.biases)
+        return nn.Dense(features, has_bias, self.config.dtype, kernel_init=nn.initializers.normal(std), name=name)
