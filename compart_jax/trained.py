@@ -1,61 +1,119 @@
-"""A trained model in use: score text, read hidden states and sample, in a chosen compartment."""
+"""A trained or pretrained model in use: score text, read hidden states and sample, in a chosen compartment."""
 
+import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.special
 
 from compart_jax import config as configs
 from compart_jax.config.loading import flatten
 from compart_jax.errors import UserError
-from compart_jax.io import records, storage
+from compart_jax.io import hub, records, storage
 from compart_jax.model import Decoder, Params, vocab
 from compart_jax.model.decoder import Outputs
+from compart_jax.model.pretrained import Pretrained
 from compart_jax.text import tokenizers
 from compart_jax.training import checkpoint
 
 Text = str | Sequence[int] | np.ndarray
 
+# Sequences are padded to a power of two, and batched up to this many tokens, so that few shapes compile.
+_SHORTEST, _BATCH_TOKENS = 32, 2048
+_LOGITS_AT_ONCE = 256  # Positions, each with a logit for every id.
+
 
 def load(workdir: storage.PathLike, step: int | None = None) -> "Model":
-    """The model in a run folder, at its newest checkpoint or at that of `step`."""
-    folder = storage.as_path(workdir)
-    stored = records.read_config(folder)
-    return Model(stored, *checkpoint.read_weights(folder, step), tokenizers.load_from_folder(folder))
+    """The model in a run folder, at its newest checkpoint or at that of `step`, or a pretrained model.
+
+    That is `hf://OWNER/NAME[@REVISION]` or a folder in Hugging Face's format.
+    """
+    if files := hub.locate(workdir):
+        if step is not None:
+            raise UserError(f"{workdir} is no run, so it has no step {step}. On the hub, add @REVISION to its name.")
+        return _from_pretrained(Pretrained(files))
+    folder, named_step = records.split_checkpoint(workdir)
+    if step is not None and named_step not in (None, step):
+        raise UserError(f"{workdir} is the checkpoint of step {named_step}, not of step {step}.")
+    if not (folder / records.CONFIG).exists():
+        raise UserError(
+            f"{workdir} is no run folder and no model's folder: it has no {records.CONFIG}. "
+            "A model on the Hugging Face hub is written hf://OWNER/NAME."
+        )
+    return _from_run(folder, named_step if step is None else step)
 
 
+def steps(workdir: storage.PathLike) -> list[int]:
+    """The steps of the checkpoints that a run has kept, any of which `load` takes."""
+    records.read_config(workdir)
+    return checkpoint.steps(storage.as_path(workdir))
+
+
+def _from_run(folder: storage.PathLike, step: int | None) -> "Model":
+    stored, tokenizer = records.read_config(folder), tokenizers.load_from_folder(folder)
+    shaping = ("compartments", "model.", "vocab.", "data.vocab_size")
+    keys = {key: value for key, value in flatten(records.settings_of(stored)).items() if key.startswith(shaping)}
+    config = configs.override(configs.default(), keys | {"model.dtype": "float32"})
+    shared_tokens = stored["run"]["data"]["shared_tokens"]
+    vocab_map = vocab.build(config.vocab, config.compartments, config.data.vocab_size, shared_tokens)
+    end = tokenizer.end_of_document if tokenizer else None
+    decoder = Decoder.from_config(config.model, vocab_map, end)
+    step, params = checkpoint.read_weights(storage.as_path(folder), step)
+    ends = () if end is None else (end,)
+    return Model(os.fspath(folder), step, config.model.context, decoder, params, vocab_map, tokenizer, end, ends)
+
+
+def _from_pretrained(source: Pretrained) -> "Model":
+    decoder, tokenizer, params = source.decoder, source.tokenizer, source.weights()
+    for name in decoder.tables:
+        params[name] = np.pad(params[name], ((0, decoder.table_rows - decoder.vocab_size), (0, 0)))
+    # The decoder has the model's own ids and no marker, so that the softmax is the same as in transformers.
+    vocab_map = vocab.build(configs.default().vocab, 1, decoder.vocab_size)
+    ends = source.special_ids("eos_token_id")
+    start = next(iter(source.special_ids("bos_token_id") + ends), None)
+    return Model(source.name, None, source.context, decoder, params, vocab_map, tokenizer, start, ends)
+
+
+@dataclasses.dataclass(eq=False, repr=False)
 class Model:
     """Wherever a method takes text, it takes base ids too. It computes in float32, on one device."""
 
-    def __init__(
-        self, stored: records.Record, step: int, params: Params, tokenizer: tokenizers.Tokenizer | None
-    ) -> None:
-        shaping = ("compartments", "model.", "vocab.", "data.vocab_size")
-        keys = {key: value for key, value in flatten(records.settings_of(stored)).items() if key.startswith(shaping)}
-        self._config = configs.override(configs.default(), keys | {"model.dtype": "float32"})
-        self.step, self.compartments, self.context = step, self._config.compartments, self._config.model.context
-        self._tokenizer, self._params = tokenizer, jax.device_put(params)
-        self._vocab = vocab.build(
-            self._config.vocab, self.compartments, self._config.data.vocab_size, stored["run"]["data"]["shared_tokens"]
-        )
-        self._decoder = Decoder.from_config(
-            self._config.model, self._vocab, tokenizer.end_of_document if tokenizer else None
-        )
-        self._apply, self._logits = jax.jit(self._decoder.apply), jax.jit(self._decoder.logits)
+    name: str  # The run folder, or the pretrained model with its revision.
+    step: int | None  # None for a pretrained model.
+    context: int
+    decoder: Decoder
+    params: Params
+    vocab: vocab.VocabMap
+    tokenizer: tokenizers.Tokenizer | None
+    start_id: int | None  # What stands before a document.
+    end_ids: Sequence[int]
+
+    def __post_init__(self) -> None:
+        self.compartments, self.params = self.vocab.compartments, jax.device_put(self.params)
+
+    def untrained(self, seed: int = 0) -> "Model":
+        """The same architecture and tokenizer with freshly drawn weights: the control for any measure."""
+        return dataclasses.replace(self, step=0, params=jax.jit(self.decoder.init)(jax.random.key(seed)))
 
     def encode(self, text: Text) -> np.ndarray:
-        """Base ids, which are the same in every compartment."""
+        """Base ids, which are the same in every compartment. No special id is added."""
         ids = np.asarray(self._words.encode(text) if isinstance(text, str) else text)
         whole = ids.size == 0 or np.issubdtype(ids.dtype, np.integer)
-        if ids.ndim != 1 or not whole or np.any((ids < 0) | (ids >= self._vocab.base_size)):
-            raise UserError(f"Give text, or a list of ids from 0 to {self._vocab.base_size - 1}.")
+        if ids.ndim != 1 or not whole or np.any((ids < 0) | (ids >= self.vocab.base_size)):
+            raise UserError(f"Give text, or a list of ids from 0 to {self.vocab.base_size - 1}.")
         return ids.astype(np.int32)
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         return self._words.decode(self.encode(ids))
+
+    def document(self, text: Text) -> np.ndarray:
+        """The base ids of a text at the start of a document: after the id that opens one, if that is known."""
+        return np.array(([] if self.start_id is None else [self.start_id]) + self.encode(text).tolist(), np.int32)
 
     def score(self, text: Text, compartment: int = 0, *, prompt: str = "") -> np.ndarray:
         """The exact loss in nats of each token of `text` that has one before it.
@@ -66,24 +124,51 @@ class Model:
         if prompt and not isinstance(text, str):
             raise UserError("A prompt goes with text. With ids, put it first and leave out its losses.")
         ids = self.encode(prompt + text if isinstance(text, str) else text)
-        if len(ids) < 2:
-            raise UserError("Scoring needs two tokens or more, since the first is only read.")
-        losses: list[float] = []
-        while len(losses) < len(ids) - 1:
-            start = max(0, len(losses) + 1 - self.context // 2) if losses else 0
-            window = ids[start : start + self.context]
-            log_p = self._log_probabilities(self._run(window, compartment).hidden[0])
-            targets = np.asarray(self._vocab.encode(window[1:], compartment))
-            losses += (-log_p[np.arange(len(targets)), targets])[len(losses) - start :].tolist()
         in_prompt = tokenizers.common_length(self.encode(prompt), ids) if prompt else 0
-        return np.array(losses[max(0, in_prompt - 1) :])
+        return self.score_batch([ids], compartment)[0][max(0, in_prompt - 1) :]
+
+    def score_batch(self, texts: Sequence[Text], compartment: int = 0) -> list[np.ndarray]:
+        """What `score` gives for each text, computed in batches."""
+        encoded = [self.encode(text) for text in _listed(texts)]
+        if any(len(ids) < 2 for ids in encoded):
+            raise UserError("Scoring needs two tokens or more, since the first is only read.")
+        windows = [(text, *window) for text, ids in enumerate(encoded) for window in self._windows(len(ids))]
+        sequences = [encoded[text][start : start + self.context] for text, start, _ in windows]
+        losses = [np.empty(len(ids) - 1) for ids in encoded]
+        for indices, ids_BxL, outputs in self._batches(sequences, compartment):
+            has_target = np.arange(ids_BxL.shape[1]) < np.array([[len(sequences[index]) - 1] for index in indices])
+            found = np.zeros(has_target.shape)
+            hidden_NxD = np.asarray(outputs.hidden)[: len(indices)][has_target]
+            found[has_target] = self._losses(hidden_NxD, np.roll(ids_BxL, -1, axis=1)[has_target])
+            for index, row in zip(indices, found, strict=True):
+                (text, start, first), targets = windows[index], len(sequences[index]) - 1
+                losses[text][first : start + targets] = row[first - start : targets]
+        return losses
 
     def hidden_states(self, text: Text, compartment: int = 0) -> np.ndarray:
-        """[layers, tokens, width]: the residual stream after each block."""
+        """[layers, tokens, width]: the residual stream after each layer."""
         ids = self.encode(text)
         if not 1 <= len(ids) <= self.context:
             raise UserError(f"The text has {len(ids)} tokens, and this model reads 1 to {self.context}.")
-        return np.concatenate(self._run(ids, compartment).blocks)[:, : len(ids)]
+        ((_, _, outputs),) = self._batches([ids], compartment)
+        return np.concatenate(outputs.blocks)[:, : len(ids)]
+
+    def embed(self, texts: Sequence[Text], compartment: int = 0) -> np.ndarray:
+        """[layers, texts, width]: the mean of each text's hidden states, read as the start of a document.
+
+        The id that opens the document is left out of the mean, since in large models its state dwarfs all others.
+        """
+        sequences, opening = [self.document(text) for text in _listed(texts)], len(self.document([]))
+        for index, ids in enumerate(sequences):
+            if not opening < len(ids) <= self.context:
+                most = self.context - opening
+                raise UserError(f"Text {index} has {len(ids) - opening} tokens, and this model embeds 1 to {most}.")
+        means = np.empty((self.decoder.layers, len(sequences), self.decoder.width), np.float32)
+        for indices, _, outputs in self._batches(sequences, compartment):
+            states_KxBxLxD = np.stack(outputs.blocks)
+            for row, index in enumerate(indices):
+                means[:, index] = states_KxBxLxD[:, row, opening : len(sequences[index])].mean(axis=1)
+        return means
 
     def sample(
         self, prompt: Text = "", compartment: int = 0, *, tokens: int = 50, temperature: float = 1.0, seed: int = 0
@@ -92,36 +177,99 @@ class Model:
 
         Temperature 0 is greedy. An empty prompt starts a document, and the end of a document ends the sample.
         """
+        given = self.encode(prompt).tolist() or self.document([]).tolist()
+        if not given:
+            raise UserError("This model has no known id that starts a document. Give a prompt.")
+        (new,) = self.continue_ids([given], [tokens], compartment, temperature, seed)
+        # Decoded alone, the first token could lose its leading space.
+        return self.decode(given + new)[len(self.decode(given)) :] if isinstance(prompt, str) else new
+
+    def continue_ids(
+        self, prompts: list[list[int]], counts: Sequence[int], compartment: int, temperature: float = 0, seed: int = 0
+    ) -> list[list[int]]:
+        """For each prompt, up to its count of further base ids."""
         if not 0 <= temperature < math.inf:
             raise UserError(f"The temperature must be 0 or more, not {temperature}.")
-        ids = self.encode(prompt).tolist() or [self._words.end_of_document]
-        given, random = len(ids), np.random.default_rng(seed)
-        own_ids = np.asarray(self._vocab.encode(np.arange(self._vocab.base_size), compartment))
-        while len(ids) < given + tokens:
-            # In training the last position of a row has no target.
-            window = np.array(ids[-(self.context - 1) :])
-            log_p = self._log_probabilities(self._run(window, compartment).hidden[0, len(window) - 1])[own_ids]
-            token = int(np.argmax(log_p + temperature * random.gumbel(size=len(log_p))))
-            if self._tokenizer and token == self._tokenizer.end_of_document:
-                break
-            ids.append(token)
-        if not isinstance(prompt, str):
-            return ids[given:]
-        # Decoded alone, the first token could lose its leading space.
-        return self.decode(ids)[len(self.decode(ids[:given])) :]
+        self.check_compartment(compartment)
+        own_ids, random = np.asarray(self.vocab.joint_by_base_CxV[compartment]), np.random.default_rng(seed)
+        added: list[list[int]] = [[] for _ in prompts]
+        ended: set[int] = set()
+        while going := [at for at, count in enumerate(counts) if len(added[at]) < count and at not in ended]:
+            # In training the last position of a sequence has no target.
+            windows = [np.array((prompts[at] + added[at])[-(self.context - 1) :]) for at in going]
+            for indices, _, outputs in self._batches(windows, compartment, fill=len(prompts) > 1):
+                hidden_BxLxD = np.asarray(outputs.hidden)
+                last = np.resize([len(windows[index]) - 1 for index in indices], len(hidden_BxLxD))
+                logits = _logits(self.decoder, self.params, hidden_BxLxD[np.arange(len(last)), last])
+                for index, own in zip(indices, np.asarray(logits)[:, own_ids], strict=False):
+                    token = int(np.argmax(own + temperature * random.gumbel(size=len(own))))
+                    if token in self.end_ids:
+                        ended.add(going[index])
+                    else:
+                        added[going[index]].append(token)
+        return added
 
-    @functools.cached_property
+    @property
     def _words(self) -> tokenizers.Tokenizer:
-        if self._tokenizer is None:
-            raise UserError("This run was trained on shards without a tokenizer. Give ids in place of text.")
-        return self._tokenizer
+        if self.tokenizer is None:
+            raise UserError(f"{self.name} came without a tokenizer. Give ids in place of text.")
+        return self.tokenizer
 
-    def _run(self, ids: np.ndarray, compartment: int) -> Outputs:
+    def check_compartment(self, compartment: int) -> None:
         if compartment not in range(self.compartments):
             raise UserError(f"There is no compartment {compartment}: this model has 0 to {self.compartments - 1}.")
-        # One length for all, so that it compiles once. Causal attention never sees the padding.
-        padded = np.pad(ids, (0, self.context - len(ids)))[None]
-        return self._apply(self._params, self._vocab.encode(padded, compartment), np.full_like(padded, compartment))
 
-    def _log_probabilities(self, hidden: jax.Array) -> np.ndarray:
-        return scipy.special.log_softmax(np.asarray(self._logits(self._params, hidden)), axis=-1)
+    def _windows(self, length: int) -> Iterator[tuple[int, int]]:
+        """Where each window over a text starts, and the first loss that it is the one to give."""
+        given = 0
+        while given < length - 1:
+            start = given + 1 - self.context // 2 if given else 0
+            yield start, given
+            given = start + self.context - 1
+
+    def _batches(
+        self, sequences: Sequence[np.ndarray], compartment: int, fill: bool = False
+    ) -> Iterator[tuple[list[int], np.ndarray, Outputs]]:
+        """The indices of a batch's sequences, their padded joint ids, and outputs that may have further rows.
+
+        With `fill` every batch is a whole one, for a caller whose number of sequences keeps changing.
+        """
+        self.check_compartment(compartment)
+        lengths = [min(self.context, max(_SHORTEST, _power_of_two(len(ids)))) for ids in sequences]
+        for length, alike in itertools.groupby(np.argsort(lengths, kind="stable").tolist(), lengths.__getitem__):
+            waiting, size = list(alike), max(1, _BATCH_TOKENS // length)
+            size = size if fill else min(size, _power_of_two(len(waiting)))
+            for start in range(0, len(waiting), size):
+                # Causal attention never sees the padding.
+                indices, ids_BxL = waiting[start : start + size], np.zeros((size, length), np.int32)
+                for row, index in zip(ids_BxL, indices, strict=False):
+                    row[: len(sequences[index])] = self.vocab.joint_by_base_CxV[compartment, sequences[index]]
+                outputs = _apply(self.decoder, self.params, ids_BxL, np.full_like(ids_BxL, compartment))
+                yield indices, ids_BxL[: len(indices)], outputs
+
+    def _losses(self, hidden_NxD: np.ndarray, targets_N: np.ndarray) -> np.ndarray:
+        size = min(_LOGITS_AT_ONCE, max(_SHORTEST, _power_of_two(len(targets_N))))
+        parts = np.resize(np.arange(len(targets_N)), (-(-len(targets_N) // size), size))
+        losses = [_losses(self.decoder, self.params, hidden_NxD[part], targets_N[part]) for part in parts]
+        return np.concatenate(losses)[: len(targets_N)]
+
+
+def _listed(texts: Sequence[Text]) -> Sequence[Text]:
+    if isinstance(texts, str):
+        raise UserError("Give a list of texts, not one text.")
+    return texts
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+# Keyed by the decoder, so that a run's checkpoints and its untrained control share what is compiled.
+_apply = jax.jit(Decoder.apply, static_argnums=0)
+_logits = jax.jit(Decoder.logits, static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _losses(decoder: Decoder, params: Params, hidden_NxD: jax.Array, targets_N: jax.Array) -> jax.Array:
+    log_p = jax.nn.log_softmax(decoder.logits(params, hidden_NxD))
+    return -jnp.take_along_axis(log_p, targets_N[:, None], axis=1)[:, 0]

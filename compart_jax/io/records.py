@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from etils import epath
+
 from compart_jax.errors import UserError
 from compart_jax.io import storage
 
@@ -20,6 +22,13 @@ def read_config(folder: storage.PathLike) -> Record:
     if not path.exists():
         raise UserError(f"{folder} is no run folder: it has no {CONFIG}.")
     return storage.read_versioned_json(path, FORMAT_VERSION)
+
+
+def split_checkpoint(name: storage.PathLike) -> tuple[epath.Path, int | None]:
+    """The run folder and the step in `RUN/checkpoints/STEP`. Any other path comes back whole, without a step."""
+    path = storage.as_path(name)
+    is_checkpoint = path.parent.name == CHECKPOINTS and path.name.isdecimal()
+    return (path.parent.parent, int(path.name)) if is_checkpoint else (path, None)
 
 
 def settings_of(stored: Record) -> Record:

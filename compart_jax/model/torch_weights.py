@@ -1,4 +1,6 @@
-"""Reads a `.safetensors` file with the weight names of Howe & Wingate's PyTorch model."""
+"""Reads `.safetensors` files, and the weight names of Howe & Wingate's PyTorch model."""
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,19 +29,31 @@ _DTYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": jnp.
 _WRAPPERS = ("module.", "_orig_mod.", "module.")
 
 
+def read_tensors(path: storage.PathLike, is_wanted: Callable[[str], bool] = bool) -> dict[str, np.ndarray]:
+    """The tensors of any `.safetensors` file, under its names and in its floating-point types."""
+    try:
+        entries = safetensors.deserialize(storage.as_path(path).read_bytes())
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} cannot be read as safetensors: {error}.") from None
+    tensors = {}
+    for name, entry in entries:
+        if is_wanted(name):
+            if entry["dtype"] not in _DTYPES:
+                raise UserError(f"{path} holds '{name}' as {entry['dtype']}. Only {', '.join(_DTYPES)} are read.")
+            tensors[name] = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
+    return tensors
+
+
 def read(path: storage.PathLike) -> Params:
     """The file's weights as float32, under this package's names. Tables keep the rows that they have."""
-    try:
-        tensors = safetensors.deserialize(storage.as_path(path).read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
-        raise UserError(f"init.weights: {path} cannot be read as safetensors: {error}.") from None
     flat = {}
-    for name, tensor in tensors:
-        ours = _our_name(name)
-        if ours is None or tensor["dtype"] not in _DTYPES:
-            raise UserError(f"init.weights: {path} holds '{name}', which is no weight of this model.")
-        weights = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"]).astype(np.float32)
-        flat[ours] = weights.T if ours.endswith("/kernel") else weights
+    for name, weights in read_tensors(path).items():
+        if (ours := _our_name(name)) is None:
+            raise UserError(
+                f"init.weights: {path} holds '{name}', which is no weight of this model. "
+                "For a model in Hugging Face's format, name its folder."
+            )
+        flat[ours] = (weights.T if ours.endswith("/kernel") else weights).astype(np.float32)
     return unflatten(flat)
 
 

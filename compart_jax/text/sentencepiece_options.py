@@ -28,17 +28,22 @@ def _fields(message: bytes) -> list[tuple[int, Any]]:
     return [(field.field_number, field.data) for field in fields]
 
 
+def _spec(model: bytes, spec: int) -> dict[int, Any]:
+    return dict(_fields(b"".join(data for number, data in _fields(model) if number == spec)))
+
+
+def character_map(model: bytes) -> bytes:
+    """The compiled rules by which it normalizes text. Empty if it has none."""
+    return _spec(model, _NORMALIZER_SPEC).get(2, b"")
+
+
 def read(model: bytes) -> SentencePieceOptions:
-    parts = _fields(model)
-    trainer, normalizer = (
-        dict(_fields(b"".join(data for number, data in parts if number == spec)))
-        for spec in (_TRAINER_SPEC, _NORMALIZER_SPEC)
-    )
+    trainer, normalizer = _spec(model, _TRAINER_SPEC), _spec(model, _NORMALIZER_SPEC)
     return SentencePieceOptions(
         is_bpe=trainer.get(3) == _BPE,
         treat_whitespace_as_suffix=bool(trainer.get(24, False)),
         byte_fallback=bool(trainer.get(35, False)),
-        normalizes=bool(normalizer.get(2, b"")),
+        normalizes=bool(character_map(model)),
         add_dummy_prefix=bool(normalizer.get(3, True)),
         remove_extra_whitespaces=bool(normalizer.get(4, True)),
     )

@@ -187,16 +187,8 @@ class HuggingFaceTokenizer(Tokenizer):
         super().__init__(content)
         import tokenizers
 
-        description = json.loads(content)
-        self._is_byte_level = '"ByteLevel"' in json.dumps(
-            [description.get("pre_tokenizer"), description.get("decoder")]
-        )
-        # Qwen's NFC would alter text that its byte-level ids can hold exactly. Text already in NFC keeps its ids.
-        if self._is_byte_level and description.get("normalizer") == {"type": "NFC"}:
-            description["normalizer"] = None
-        description.update(truncation=None, padding=None)
-        if description["model"].get("dropout"):
-            description["model"]["dropout"] = None
+        description = self.description()
+        self._is_byte_level = _is_byte_level(description)
         loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(description))
         if hasattr(loaded, "compile"):
             self._compiled = loaded.compile()
@@ -211,6 +203,16 @@ class HuggingFaceTokenizer(Tokenizer):
         special = {token.content: index for index, token in self._added.items() if token.special}
         self.end_of_document = next((special[name] for name in self._END_NAMES if name in special), size)
         self.vocab_size = max(size, self.end_of_document + 1)
+
+    def description(self) -> dict[str, Any]:
+        """The file's JSON as it is applied here: without truncation, padding or dropout."""
+        description = json.loads(self.content) | {"truncation": None, "padding": None}
+        # Qwen's NFC would alter text that its byte-level ids can hold exactly. Text already in NFC keeps its ids.
+        if _is_byte_level(description) and description.get("normalizer") == {"type": "NFC"}:
+            description["normalizer"] = None
+        if description["model"].get("dropout"):
+            description["model"]["dropout"] = None
+        return description
 
     def encode_batch(self, texts: Sequence[str]) -> list[np.ndarray]:
         return [np.array(self._encode(text, add_special_tokens=False).ids, np.int32) for text in texts]
@@ -230,6 +232,10 @@ class HuggingFaceTokenizer(Tokenizer):
             else:
                 lengths[index] = len(token.replace(SPACE_MARK, " ").encode())
         return lengths
+
+
+def _is_byte_level(description: dict[str, Any]) -> bool:
+    return '"ByteLevel"' in json.dumps([description.get("pre_tokenizer"), description.get("decoder")])
 
 
 _KINDS: tuple[type[Tokenizer], ...] = (SentencePieceTokenizer, HuggingFaceTokenizer, ByteTokenizer)

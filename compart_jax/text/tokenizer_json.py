@@ -1,0 +1,102 @@
+"""Any of our tokenizers as a `tokenizer.json` that gives the same ids in Hugging Face's libraries."""
+
+import base64
+import json
+from typing import Any
+
+import sentencepiece
+
+from compart_jax.text import sentencepiece_options, tokenizers
+from compart_jax.text.tokenizers import SPACE_MARK, Tokenizer
+
+Description = dict[str, Any]
+
+_END = "<|endoftext|>"
+_AWKWARD_TEXTS = (
+    "The cat sat on the mat, and 1,234 others didn't.",
+    "  def f(x):\n\t\treturn  x        # spaces \n\n",
+    "Größe naïve ﬁn e\u0301 мир مرحبا 你好 🙂",
+)
+_TOKENS_TRIED = 4096
+
+
+def convert(tokenizer: Tokenizer) -> tuple[bytes, str]:
+    """The file's content, and the name of its end-of-document token. It adds no special token to a text."""
+    if isinstance(tokenizer, tokenizers.HuggingFaceTokenizer):
+        description = tokenizer.description()
+    elif isinstance(tokenizer, tokenizers.SentencePieceTokenizer):
+        description = _from_sentencepiece(tokenizer.content)
+    else:
+        description = _description(_bpe({f"<0x{byte:02X}>": byte for byte in range(256)}, []), [], [])
+    added = {token["id"]: token for token in description.get("added_tokens") or ()}
+    end = added.setdefault(tokenizer.end_of_document, _special(tokenizer.end_of_document, _END))
+    description |= {"added_tokens": [added[index] for index in sorted(added)], "post_processor": None}
+    return json.dumps(description, ensure_ascii=False).encode(), end["content"]
+
+
+def first_difference(first: Tokenizer, second: Tokenizer) -> str | None:
+    """A text that the two give different ids, among awkward ones and the texts of many of `first`'s tokens."""
+    ids = range(0, first.vocab_size, -(-first.vocab_size // _TOKENS_TRIED))
+    # Part of a character decodes to the replacement character, which says nothing of the token.
+    words = [word for index in ids if "\ufffd" not in (word := first.decode([index]))]
+    texts = [*_AWKWARD_TEXTS, *("".join(words[start : start + 8]) for start in range(0, len(words), 8))]
+    encoded = zip(texts, first.encode_batch(texts), second.encode_batch(texts), strict=True)
+    return next((text for text, ours, theirs in encoded if ours.tolist() != theirs.tolist()), None)
+
+
+def _from_sentencepiece(content: bytes) -> Description:
+    """Pieces hold real spaces here. A literal space mark then falls back to its bytes, as it does in training."""
+    processor, options = sentencepiece.SentencePieceProcessor(model_proto=content), sentencepiece_options.read(content)
+    ids = range(processor.get_piece_size())
+    pieces = [processor.id_to_piece(index).replace(SPACE_MARK, " ") for index in ids]
+    unknown = processor.unk_id()
+    special = [index for index in ids if processor.is_control(index) or index == unknown]
+    if options.is_bpe:
+        merged = sorted(set(ids) - set(special), key=lambda index: (-processor.get_score(index), index))
+        merges = _merges([pieces[index] for index in merged if not processor.is_byte(index)])
+        model = _bpe(dict(zip(pieces, ids, strict=True)), merges) | {"unk_token": pieces[unknown], "fuse_unk": True}
+    else:
+        scored = [[pieces[index], processor.get_score(index)] for index in ids]
+        model = {"type": "Unigram", "unk_id": unknown, "vocab": scored}
+
+    normalizers: list[Description] = []
+    if options.normalizes:
+        rules = base64.b64encode(sentencepiece_options.character_map(content)).decode()
+        normalizers.append({"type": "Precompiled", "precompiled_charsmap": rules})
+    if options.normalizes or options.remove_extra_whitespaces or not options.byte_fallback:
+        normalizers.append({"type": "Replace", "pattern": {"String": SPACE_MARK}, "content": " "})
+    if options.remove_extra_whitespaces:
+        normalizers.append({"type": "Replace", "pattern": {"Regex": r"\A +| +\z| +(?= )"}, "content": ""})
+    if options.add_dummy_prefix:
+        normalizers.append({"type": "Prepend", "prepend": " "})
+        # Ours gives a text that starts with a literal space mark no prefix.
+        normalizers.append({"type": "Replace", "pattern": {"Regex": rf"\A (?={SPACE_MARK})"}, "content": ""})
+    decoders = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if options.add_dummy_prefix else []
+    description = _description(model | {"byte_fallback": options.byte_fallback}, normalizers, decoders)
+    return description | {"added_tokens": [_special(index, pieces[index]) for index in special]}
+
+
+def _merges(pieces: list[str]) -> list[tuple[str, str]]:
+    """SentencePiece joins any two neighbours that spell a piece, the best piece first, so every split is a merge."""
+    known = set(pieces)
+    splits = ((piece[:cut], piece[cut:]) for piece in pieces for cut in range(len(piece) - 1, 0, -1))
+    return [split for split in splits if known.issuperset(split)]
+
+
+def _bpe(vocab: dict[str, int], merges: list[tuple[str, str]]) -> Description:
+    return {"type": "BPE", "byte_fallback": True, "vocab": vocab, "merges": merges}
+
+
+def _description(model: Description, normalizers: list[Description], decoders: list[Description]) -> Description:
+    return {
+        "version": "1.0",
+        "normalizer": {"type": "Sequence", "normalizers": normalizers} if normalizers else None,
+        "pre_tokenizer": None,
+        "decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}, *decoders]},
+        "model": model,
+    }
+
+
+def _special(index: int, content: str) -> Description:
+    unmatched = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"id": index, "content": content, **unmatched, "special": True}
