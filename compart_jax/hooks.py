@@ -1,15 +1,24 @@
-"""What an intervention or a metric fills in. The step and the loop know nothing else of them."""
+"""All that an intervention or a metric imports and fills in. The step and the loop know nothing else of them.
+
+In the names of arrays, B counts sequences, L their positions, D the model's width and C the compartments.
+"""
 
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
+from ml_collections import ConfigDict
 
+from compart_jax.config.spec import Key, Measure, Spec
 from compart_jax.model import Params
 from compart_jax.model.vocab import MARKER, VocabMap
 from compart_jax.setting import Setting
 
-__all__ = ["MARKER", "Intervention", "Metric", "Params", "Rows", "Setting", "StepView", "VocabMap"]
+__all__ = [
+    "MARKER", "ConfigDict", "Intervention", "Key", "Measure", "Metric", "Params", "Rows", "Setting", "Spec",
+    "StateView", "StepView", "VocabMap",
+]  # fmt: skip
 
 
 class Rows(NamedTuple):
@@ -19,57 +28,108 @@ class Rows(NamedTuple):
     compartments_BxL: Any
 
 
-class StepView(NamedTuple):
-    """What an extra loss sees of the step."""
-
+class _StepFields(NamedTuple):
     params: Params
     vocab: VocabMap
     rows: Rows
-    block_outputs: list[jax.Array]  # BxLxD after each block, for `rows`.
+    block_outputs: list[jax.Array]  # BxLxD after each layer, for `rows`.
     own_params: Params  # From its `parameters`.
     inputs: Any  # From its `inputs`.
 
 
-class Intervention:
+class StepView(_StepFields):
+    """What an intervention sees of the forward pass."""
+
+    own_state: Any = None  # From its `initial_own_state`. It is no seventh field, since plug-ins may unpack the six.
+
+
+class StateView(NamedTuple):
+    """What an intervention may change between two steps."""
+
+    params: Params
+    adam: optax.ScaleByAdamState  # Its `mu` and `nu` are laid out like `params`.
+    own_state: Any
+
+
+class _Part:
+    def __init__(self, setting: Setting, config: ConfigDict | None = None) -> None:
+        """`config` is the section that the file's `SPEC` declares."""
+        self.setting = setting
+        if config is not None:
+            self.config = config
+
+
+class Intervention(_Part):
     """Override the hooks that you need. Each must be a pure function of its arguments and the setting."""
 
-    # Arithmetic that `loss` adds to a step, forward and backward.
+    # What `loss` adds to a step, forward and backward.
     flops_per_step: int = 0
-    # Its hooks run after those of all others, so that nothing changes the rows that it writes.
+    # Its hooks run after those of all others, so that nothing changes the sequences that it writes.
     runs_last: bool = False
 
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    # Once, under `jit`.
 
     def parameters(self, key: jax.Array) -> Params:
         """Parameters of its own, trained and saved with the model's."""
         return {}
 
     def initialize(self, params: Params) -> Params:
-        """Changes the model's parameters before step 0, after `init.weights` is read. Runs under `jit`."""
+        """Changes the model's parameters before step 0, after `init.weights` is read."""
         return params
 
-    def tie(self, params: Params, vocab: VocabMap, inputs: Any) -> Params:
-        """Copies parameters over others. The loss is taken through the copy, and it is made again after each update."""
-        return params
+    def initial_own_state(self, params: Params) -> Any:
+        """Arrays that are carried from step to step and saved in checkpoints, but not trained."""
+        return None
+
+    def optax_transformation(self) -> optax.GradientTransformation | None:
+        """Goes last in the optimizer's chain, so it acts on AdamW's updates. `inputs` is an extra argument to it."""
+        return None
+
+    # On each host, ahead of the step. `step` counts the updates that are done.
+
+    def compartment_weights(self, step: int, weights_C: np.ndarray) -> np.ndarray:
+        """Each compartment's weight in this step's batch, in place of `data.weights`."""
+        return weights_C
 
     def rows(self, rows: Rows, step: int, numbers: np.ndarray) -> Rows:
-        """Changes this host's rows, which have these `numbers` in the step's batch."""
+        """Changes this host's sequences, which have these `numbers` in the step's batch."""
         return rows
 
     def inputs(self, step: int) -> Any:
-        """NumPy values for `loss`, the same on every host. A number passed here changes without a recompile."""
+        """NumPy values for the hooks below, the same on every host. A number passed here needs no recompile."""
         return None
+
+    def changes_state_at(self, step: int) -> bool:
+        """Whether `change_state` runs before this step's update."""
+        return False
+
+    # Under `jit`, in this order.
+
+    def change_state(self, state: StateView, inputs: Any) -> StateView:
+        """Runs after the last step's evaluation and checkpoint, so those never see a state that was just changed."""
+        return state
+
+    def tie(self, params: Params, vocab: VocabMap, inputs: Any) -> Params:
+        """Copies parameters over others. The loss is taken through the copy, and it is made again after each update.
+
+        Add a parameter named `own_params` or `own_state` to be given that too. Such a tie is also made at the start.
+        """
+        return params
 
     def loss(self, view: StepView) -> tuple[jax.Array, dict[str, jax.Array]] | None:
-        """A term to add to the loss, and scalars to log. Runs under `jit`."""
+        """A term to add to the loss, and scalars to log."""
         return None
 
+    def observe_rows(self, view: StepView) -> Any:
+        """Arrays with an entry for each of `view.rows`, for `next_own_state`."""
+        return None
 
-class Metric:
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def next_own_state(self, own_state: Any, params: Params, observed: Any, inputs: Any) -> Any:
+        """`params` are the updated ones. `observed` covers the whole batch, whatever the number of microbatches."""
+        return own_state
 
+
+class Metric(_Part):
     def __call__(self, params: Params) -> dict[str, Any]:
         """Numbers, or lists of them, to add to an evaluation's record. Every host calls it."""
         return {}

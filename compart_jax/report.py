@@ -78,9 +78,11 @@ def _draw(results: "Results", folder: "epath.Path", prefix: str) -> dict[str, by
     from compart_jax.sweeps import design
 
     # A later release may have planned a figure that this one lacks.
-    names = [name for name in results.designs[results.experiments[0]].figures if name in design.FIGURES]
+    planned = results.designs[results.experiments[0]].figures
+    names = [name for name in planned if name in (*design.FIGURES, *results.measures)]
+    names += [name for name in results.measures if name not in (*design.FIGURES, *names)]
     figures = ((name, analysis.figure(results, name)) for name in names)
-    return {name: _save(figure, folder / f"{prefix}-{name}") for name, figure in figures if figure}
+    return {name: _save(figure, folder / _unused(f"{prefix}-{name}", [])) for name, figure in figures if figure}
 
 
 def _draw_simulation(table: "pd.DataFrame", stem: "epath.Path") -> bytes:

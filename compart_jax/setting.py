@@ -40,6 +40,14 @@ class Setting:
         last = self.config.stages.mixed_steps
         return last is None or step < last
 
+    def split_rows(self, tree: Any) -> Any:
+        """Inside `jit`: spreads the first axis of each array over the devices."""
+        return sharding.split_rows(self.mesh, tree)
+
+    def replicate(self, tree: Any) -> Any:
+        """Puts values that every host has on all devices, as a function from `jit` needs them."""
+        return sharding.put(tree, sharding.replicated(self.mesh))
+
     def jit(self, function: Callable, **options: Any) -> Any:
         """`jax.jit` with this back end's compiler options. Every host gets the whole result unless told otherwise."""
         options.setdefault("out_shardings", sharding.replicated(self.mesh))

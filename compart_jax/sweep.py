@@ -13,6 +13,8 @@ import pathlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from compart_jax.config import history, registry
+from compart_jax.config.catalog import Catalog
 from compart_jax.errors import ReportedError, UserError
 from compart_jax.io import cli, files, records, storage
 from compart_jax.sweeps import conditions, design, ledger, points
@@ -63,8 +65,6 @@ def sweep(
         if axes or overrides or only or task[1] > 1:
             raise UserError(f"{experiment.name} trains nothing, so it takes no --config, --grid, --only or --task.")
         return _simulate(experiment, workdir, dry_run, say)
-    expanded = points.expand(experiment, {k: v for k, v in axes.items() if k != "seed"}, overrides, _names(only))
-    chosen_seeds = _seeds(seeds, axes.get("seed"), expanded[0].config.seed or 0)
 
     from compart_jax.sweeps import listing, planning, running
     from compart_jax.training import workdir as run_folder
@@ -72,7 +72,12 @@ def sweep(
     with hosts.together(), storage.explained(workdir):
         folder = run_folder.locate(workdir)
         _check_folder(folder)
-        planned = planning.conditions_of(expanded, dry_run)
+        plans = ledger.read_plans(folder)
+        revision = ledger.revision(plans, experiment.name)
+        other_axes = {key: values for key, values in axes.items() if key != "seed"}
+        expanded = points.expand(experiment, other_axes, overrides, _names(only), revision)
+        chosen_seeds = _seeds(seeds, axes.get("seed"), expanded[0].config.seed or 0)
+        planned = planning.conditions_of(expanded, dry_run, ledger.names_by_digest(plans))
     runs = planning.share(planning.runs_of(planned, chosen_seeds), *task)
     scale = expanded[0].config.scale
     say(listing.heading(experiment.name, scale, workdir, len(planned), len(chosen_seeds), len(runs), task))
@@ -135,7 +140,6 @@ def _check_folder(folder: "epath.Path") -> None:
         raise UserError(f"{folder} is a file. Name a folder with --workdir.")
     if (folder / records.METRICS).exists():
         raise UserError(f"{folder} is the folder of one run. Give the sweep a --workdir of its own.")
-    ledger.read_plans(folder)
 
 
 def _record(
@@ -148,6 +152,8 @@ def _record(
         "figures": list(experiment.figures),
         "paper": [dataclasses.asdict(quote) for quote in experiment.paper],
         "cited": experiment.cited,
+        "catalog": Catalog(entry for each in planned for entry in each.catalog).to_record(),
+        "revision": history.revision_of(planned[0].resolved),
     }
     listed = [
         {
@@ -172,7 +178,7 @@ def _split_axes(words: list[str]) -> tuple[list[str], dict[str, list[str]]]:
             flags.append(word)
         elif not equals:
             raise UserError(f"{word} has no values. Write {word}=A,B.")
-        elif isinstance(conditions.defaults().get(key), list):
+        elif isinstance(conditions.defaults(registry.catalog()).get(key), list):
             axes.setdefault(key, []).append(text)
         else:
             axes.setdefault(key, []).extend(_names(text))
@@ -194,7 +200,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="seeds for each point (default: 1)")
     parser.add_argument("--only", default="", metavar="GRID,...", help="these grids alone; --dry_run names them")
     parser.add_argument("--task", default="0/1", metavar="I/N", help="train share I of N, counted from 0")
-    parser.add_argument("--dry_run", action="store_true", help="list the runs with their tokens and arithmetic")
+    parser.add_argument("--dry_run", action="store_true", help="list the runs with their tokens and FLOPs")
     flags, overrides = cli.split_overrides(argv)
     flags, axes = _split_axes(flags)
     arguments = parser.parse_args(flags)

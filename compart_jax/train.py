@@ -6,7 +6,9 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from compart_jax import setting as settings
-from compart_jax.config import resolving
+from compart_jax.config.catalog import Catalog
+from compart_jax.config.identity import can_continue
+from compart_jax.config.sections import flatten
 from compart_jax.distributed import devices, hosts
 from compart_jax.errors import StoppedBySignal, UserError
 from compart_jax.hooks import Setting
@@ -32,29 +34,35 @@ def train(config: ConfigDict, workdir: storage.PathLike | None = None, *, quiet:
     devices.start()
     with hosts.together(), storage.explained():
         folder = run_folder.locate(workdir)
+        given, config = flatten(config), run_folder.with_stored_defaults(folder, config)
         setting = settings.build(config)
+        catalog = plugins.catalog(setting)
     run_folder.check_hosts_agree(folder, setting)
-    display = Display(enabled=not quiet and hosts.is_process_zero())
+    display = Display(enabled=not quiet and hosts.is_process_zero(), measures=catalog.measures)
     display.say(f"{config.name} at {config.scale} scale, in {workdir}")
-    summary = hosts.from_process_zero(lambda: _finished(setting, folder))
+    for key, value in flatten(config).items():
+        if value != given[key]:
+            display.say(f"This run keeps {key}={value}, the default when it began. A new one has {given[key]}.")
+    summary = hosts.from_process_zero(lambda: _finished(setting, catalog, folder))
     if summary:
-        more = " Raise train.steps to continue it." if resolving.can_continue(config) else ""
+        more = " Raise train.steps to continue it." if can_continue(config) else ""
         display.say(f"This run has finished its {config.train.steps:,} steps.{more}")
     else:
         with hosts.together(), storage.explained(folder):
-            summary = _run(setting, folder, display)
+            summary = _run(setting, catalog, folder, display)
     display.conclude(summary)
     display.say(f"plot                         {epath.Path(workdir) / curves.FILE}")
     return summary
 
 
-def _finished(setting: Setting, folder: epath.Path) -> records.Record | None:
+def _finished(setting: Setting, catalog: Catalog, folder: epath.Path) -> records.Record | None:
     with storage.explained(folder):
-        run_folder.check(folder, setting)
+        run_folder.check(folder, setting, catalog)
         summary = records.read_summary(folder)
     if summary:
         _refuse_to_go_back(setting, folder, summary["step"])
-    return summary if summary and summary["step"] == setting.config.train.steps else None
+    is_whole = summary and summary["step"] == setting.config.train.steps
+    return summary if is_whole and not run_folder.lacks_plugins(folder, setting.config) else None
 
 
 def _refuse_to_go_back(setting: Setting, folder: epath.Path, reached: int) -> None:
@@ -65,13 +73,15 @@ def _refuse_to_go_back(setting: Setting, folder: epath.Path, reached: int) -> No
         )
 
 
-def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Record:
-    config, schedule = setting.config, Schedule(setting.config)
+def _run(setting: Setting, catalog: Catalog, folder: epath.Path, display: Display) -> records.Record:
+    config = setting.config
+    schedule = Schedule(config.train.steps, config.eval, config.checkpoint, config.log)
     resumes = hosts.from_process_zero(lambda: bool(checkpoint.steps(folder)))
+    new_plugins = hosts.from_process_zero(lambda: run_folder.lacks_plugins(folder, config))
     with hosts.together():
         interventions, metrics = plugins.interventions(setting), plugins.metrics(setting)
         update, batches = Step(setting, interventions), Batches(setting, interventions)
-        description = run_folder.describe(setting, update)
+        description = run_folder.describe(setting, update, catalog)
         # A new run reads its weights before it writes anything, and a resumed one does not need them.
         initial_weights = None if resumes else warm_start.read(setting)
 
@@ -82,7 +92,7 @@ def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Reco
             storage.write_whole(folder / tokenizer.file_name, tokenizer.content)
 
     def check_progress() -> None:
-        run_folder.check(folder, setting)
+        run_folder.check(folder, setting, catalog)
         _refuse_to_go_back(setting, folder, max(checkpoint.steps(folder), default=0))
         if not resumes and (folder / records.SUMMARY).exists():
             raise UserError(f"{folder} has no checkpoint left to continue from. Choose another --workdir.")
@@ -90,7 +100,7 @@ def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Reco
             begin_records()
 
     def conclude(summary: records.Record) -> records.Record:
-        curves.draw(folder, f"{config.name} at {config.scale} scale")
+        curves.draw(folder, f"{config.name} at {config.scale} scale", catalog.measures)
         # The summary marks the run as finished, so it comes last.
         return records.write_summary(folder, summary)
 
@@ -112,7 +122,7 @@ def _run(setting: Setting, folder: epath.Path, display: Display) -> records.Reco
             writer = MetricWriter(folder, rows, config.log.tensorboard)
             stack.callback(display.close_bar)
             parts = schedule, folder, checkpoints, writer, display, stop, confirm_claim
-            result = Loop(setting, update, batches, metrics, *parts).run(state, resumed_step)
+            result = Loop(setting, update, batches, metrics, *parts).run(state, resumed_step, new_plugins)
             summary = hosts.from_process_zero(lambda: conclude(result))
 
     if signal_number := max(hosts.gather(stop.signal_number or 0)):

@@ -4,7 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from compart_jax.hooks import Intervention, Metric, Params, Setting, StepView, VocabMap
+from compart_jax.hooks import Intervention, Key, Measure, Metric, Params, Spec, StepView, VocabMap
+
+SPEC = Spec(
+    {"weight": Key(0.0, "The strength of the pull. 0 is off.", least=0, label="embedding pull {}")},
+    switch="weight",
+    between_compartments=True,
+    measures={"embedding_spread": Measure("Embedding spread", "{:.4f}")},
+)
 
 
 def spread(params: Params, vocab: VocabMap) -> jax.Array:
@@ -15,7 +22,7 @@ def spread(params: Params, vocab: VocabMap) -> jax.Array:
 
 class Pull(Intervention):
     def inputs(self, step: int) -> np.float32:
-        return np.float32(self.setting.config.embedding_pull.weight)
+        return np.float32(self.config.weight)
 
     def loss(self, view: StepView) -> tuple[jax.Array, dict[str, jax.Array]]:
         term = view.inputs * spread(view.params, view.vocab)
@@ -27,9 +34,4 @@ class Spread(Metric):
         return {"embedding_spread": float(spread(params, self.setting.vocab))}
 
 
-def intervention(setting: Setting) -> Intervention | None:
-    return Pull(setting) if setting.config.embedding_pull.weight else None
-
-
-def metric(setting: Setting) -> Metric:
-    return Spread(setting)
+intervention, metric = Pull, Spread

@@ -1,7 +1,6 @@
 """Notes for values that say less than they seem to, because of how a run was set up."""
 
 import collections
-import math
 
 import numpy as np
 
@@ -13,18 +12,11 @@ SATURATED = "accuracy saturates with under two doses on its rise, so rates betwe
 _NEAR_THE_TOP = 0.95
 
 
-def of_loss(condition: Condition) -> str:
-    count = condition["compartments"]
-    if condition["vocab.offset"] and not condition["vocab.shared_mass"] and _shares_all_of(condition, "head"):
-        return f"the loss includes ln {count} = {math.log(count):.2f}, since a token's copies have one logit"
-    return ""
-
-
-def of_cosine(condition: Condition) -> str:
+def of_measure(condition: Condition, name: str) -> str:
     same_ids = not condition["vocab.offset"] or condition["vocab.shared_mass"] == 1
-    if (same_ids or _shares_all_of(condition, "input")) and not condition["model.compartment_vectors"]:
+    if name == "cosine" and same_ids and not condition["model.compartment_vectors"]:
         return "1 by construction, since a text has the same input in every compartment"
-    return ""
+    return condition.note(name) or ""
 
 
 def of_slowdown(condition: Condition) -> str:
@@ -42,9 +34,3 @@ def of_cleq(condition: Condition) -> str:
     floor, *dosed = (np.mean(by_dose[dose]) for dose in sorted(by_dose))
     on_the_rise = [each for each in dosed if each - floor < _NEAR_THE_TOP * (max(dosed) - floor)]
     return SATURATED if len(on_the_rise) < min(2, len(dosed) - 1) else ""
-
-
-def _shares_all_of(condition: Condition, table: str) -> bool:
-    width = condition["model.width"]
-    shared = round(condition["soft_mapping.share"] * width)
-    return shared == width and condition["soft_mapping.tables"] in (table, "both")

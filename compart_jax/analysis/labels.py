@@ -7,32 +7,23 @@ from typing import Any
 
 from compart_jax.analysis import relations
 from compart_jax.analysis.runs import Condition
+from compart_jax.config.catalog import Catalog
 from compart_jax.sweeps import conditions
 
-# Named wherever they differ from the default, in this order.
-_ALWAYS = {
-    "vocab.offset": "one vocabulary",
+# Named wherever they differ from the default: these, then the switches of interventions, then the last ones.
+_FIRST = {
+    "vocab.offset": "shared vocabulary",
     "vocab.permute": "permuted",
     "vocab.shared_mass": "shared mass {}",
     "data.weights": "weights {}",
-    "translation.ratio": "translation {}",
-    "infonce.weight": "InfoNCE λ = {}",
-    "adversarial.weight": "adversarial {}",
-    "soft_mapping.share": "soft mapping {}",
-    "code_switching.ratio": "code-switching {}",
-    "alignment.weight": "alignment {}",
-    "stages.mixed_steps": "until step {}",
-    "word_translation.dictionary": "word-wise",
-    "plugins": "plug-in {}",
 }
+_LAST = {"stages.mixed_steps": "until step {}", "word_translation.dictionary": "word-wise", "plugins": "plug-in {}"}
 # Named only where they vary.
 _SHORT = {
     "model.size": "{}",
-    "infonce.rows": "n = {}",
     "vocab.shared_end": "{} first",
     "optimizer.learning_rate": "lr {}",
     "optimizer.weight_decay": "decay {}",
-    "soft_mapping.tables": "in {}",
     "word_translation.quality": "quality {}",
     "word_translation.coverage": "coverage {}",
     "train.exact_steps": "{} exact steps",
@@ -42,15 +33,24 @@ _SHORT = {
     conditions.DATA: "data {}",
 }
 _UNSAID_AT_DEFAULT = (
-    *("optimizer.weight_decay", "soft_mapping.tables", "data.documents"),
-    *("word_translation.quality", "word_translation.coverage"),
+    "optimizer.weight_decay",
+    "data.documents",
+    "word_translation.quality",
+    "word_translation.coverage",
 )
-_SPECIAL = ("compartments", "data.sources", "init.duplicate", "train.loss", conditions.AFTER)
+_SPECIAL = ("compartments", "data.sources", "train.loss", conditions.AFTER)
+_AXES = {
+    "compartments": "compartments, c",
+    "model.size": "size (layers-width)",
+    "optimizer.weight_decay": "weight decay",
+    "vocab.shared_mass": "share of the text in shared tokens",
+    "word_translation.quality": "share of the dictionary that is right",
+}
 
 
 def labels(among: Sequence[Condition], omit: Collection[str] = ()) -> dict[str, str]:
     """By condition. With nothing omitted, no two are the same."""
-    varying = [key for key in varying_keys(among) if key not in (*_ALWAYS, *_SPECIAL)]
+    varying = [key for key in varying_keys(among) if key not in (*_always(among), *_SPECIAL)]
     named = {each.name: _label(each, varying, omit) for each in among}
     repeated = {label for label, count in collections.Counter(named.values()).items() if count > 1 and not omit}
     return {name: f"{label} [{name[-10:]}]" if label in repeated else label for name, label in named.items()}
@@ -66,8 +66,14 @@ def varying_keys(among: Sequence[Condition]) -> list[str]:
         values = {(key == "train.steps" and bool(c.after), str(c[key])) for c in own}
         return len(values) > len({continued for continued, _ in values})
 
-    ordered = dict.fromkeys(["compartments", "model.size", *(key for key in _ALWAYS if key in keys), *sorted(keys)])
+    ordered = dict.fromkeys(
+        ["compartments", "model.size", *(key for key in _always(among) if key in keys), *sorted(keys)]
+    )
     return [key for key in ordered if varies(key)]
+
+
+def axis(key: str, catalog: Catalog) -> str:
+    return _AXES.get(key) or (catalog.keys[key].axis if key in catalog.keys else "") or key
 
 
 def show(value: Any) -> str:
@@ -76,21 +82,34 @@ def show(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
+def _always(among: Sequence[Condition]) -> dict[str, str]:
+    switches = among[0].catalog.switches if among else {}
+    return _FIRST | {key: entry.keys[key].label or f"{entry.name} {{}}" for key, entry in switches.items()} | _LAST
+
+
 def _label(condition: Condition, varying: Sequence[str], omit: Collection[str]) -> str:
     words = {"compartments": f"c = {condition['compartments']}"}
     if sources := condition.source_names or condition["data.sources"]:
         words["data.sources"] = " + ".join(pathlib.PurePath(name).name for name in sources)
-    if condition["init.duplicate"]:
+    always, declared = _always([condition]), condition.catalog.keys
+    # How a run starts comes first.
+    starts = {key: entry.spec for key, entry in condition.catalog.switches.items() if entry.spec.label_after_training}
+    for key in starts.keys() & condition.settings.keys():
         trained = condition.after or condition["init.weights"]
-        words["init.duplicate"] = "post-hoc duplication" if trained else "init duplication"
-    elif condition.after:
+        words[key] = (starts[key].label_after_training if trained else always[key]).format(show(condition[key]))
+    if condition.after and not words.keys() & starts.keys():
         words[conditions.AFTER] = "continued"
-    words |= {key: text.format(show(condition[key])) for key, text in _ALWAYS.items() if key in condition.settings}
+    words |= {
+        key: always[key].format(show(condition[key]))
+        for key in always
+        if key in condition.settings and key not in starts
+    }
     for key in varying:
-        is_usual = key in _UNSAID_AT_DEFAULT and key not in condition.settings
+        form = _SHORT.get(key) or (declared[key].label if key in declared else "")
+        has_usual_choice = key in declared and bool(form and declared[key].choices)
+        is_usual = (key in _UNSAID_AT_DEFAULT or has_usual_choice) and key not in condition.settings
         if not is_usual and relations.applies(key, condition) and condition[key] not in (None, ""):
-            value = show(condition[key])
-            words[key] = _SHORT[key].format(value) if key in _SHORT else f"{key} = {value}"
+            words[key] = form.format(show(condition[key])) if form else f"{key} = {show(condition[key])}"
     if "train.loss" in condition.settings:
         words["train.loss"] = f"{condition['train.loss']} loss"
     return ", ".join(text for key, text in words.items() if key not in omit)

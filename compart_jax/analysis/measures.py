@@ -22,18 +22,17 @@ from compart_jax.sweeps import ledger
 _NO_BASELINE = "no baseline was trained in the same way"
 NO_PAIR = "no seed has finished on both sides"
 _FAR_BEHIND = 1.0  # In nats.
-_CAVEATS = {"loss": caveats.of_loss, "cosine": caveats.of_cosine}
 
 
 def final(results: Results, metric: str = "loss") -> pd.DataFrame:
-    """Each condition's last `loss`, `cosine`, `translation_loss`, or other number that its evaluations hold."""
+    """Each condition's last `loss`, `cosine`, or other number that its evaluations hold."""
     results.require_one_text()
     require_metric(results, metric)
     return frame(results, [({}, each, final_of(each, metric)) for each in results.conditions])
 
 
 def capacity_cost(results: Results, baseline: str | None = None) -> pd.DataFrame:
-    """Final loss minus the baseline's, in nats. `flops_ratio` is the arithmetic spent over the baseline's."""
+    """Final loss minus the baseline's, in nats. `flops_ratio` is the FLOPs spent over the baseline's."""
     rows = []
     for condition, base in _pairs(results, baseline):
         spent = [each.spent(each["train.steps"], "flops") if each else math.nan for each in (condition, base)]
@@ -60,7 +59,7 @@ def recovered(results: Results) -> pd.DataFrame:
 def slowdown(
     results: Results, loss: float | Sequence[float] | None = None, baseline: str | None = None
 ) -> pd.DataFrame:
-    """The steps to reach `loss` over the baseline's. `flops_ratio` is the same ratio in arithmetic.
+    """The steps to reach `loss` over the baseline's. `flops_ratio` is the same ratio in FLOPs.
 
     Without a `loss`, it takes the lowest that a baseline and all finished runs compared with it reach, but for any
     that stay a nat above the median one.
@@ -80,8 +79,7 @@ def slowdown(
 
 def final_of(condition: Condition, metric: str) -> Estimate:
     if values := list(condition.final(metric).values()):
-        caveat = _CAVEATS[metric](condition) if metric in _CAVEATS else ""
-        return with_failures(intervals.mean(values).noting(caveat), condition)
+        return with_failures(intervals.mean(values).noting(caveats.of_measure(condition, metric)), condition)
     return with_failures(undefined("not measured" if condition.finished else "no run has finished"), condition)
 
 
@@ -89,7 +87,7 @@ def cost_of(condition: Condition, base: Condition | None) -> Estimate:
     if base is None:
         return undefined(_NO_BASELINE)
     costs = list(_costs(condition, base).values())
-    cost = intervals.mean(costs).noting(caveats.of_loss(condition)) if costs else undefined(NO_PAIR)
+    cost = intervals.mean(costs).noting(caveats.of_measure(condition, "loss")) if costs else undefined(NO_PAIR)
     return with_failures(cost, condition, base)
 
 
@@ -111,7 +109,7 @@ def slowdown_of(condition: Condition, base: Condition | None, loss: float, unit:
         if np.isnan(steps[-1]).any():
             return undefined(f"{who} is past this loss by its first evaluation")
     ratio = intervals.geometric_mean((condition.spent(steps[0], unit) / base.spent(steps[1], unit)).tolist())
-    ratio = ratio.noting(caveats.of_loss(condition)).noting(caveats.of_slowdown(condition))
+    ratio = ratio.noting(caveats.of_measure(condition, "loss")).noting(caveats.of_slowdown(condition))
     return with_failures(ratio, condition, base)
 
 
@@ -124,7 +122,7 @@ def with_failures(estimate: Estimate, *sides: Condition) -> Estimate:
 def require_metric(results: Results, metric: str) -> None:
     lasts = [run.evaluations[-1] for each in results.conditions for run in each.finished.values()]
     known = {key for row in lasts for key, value in row.items() if isinstance(value, numbers.Real)}
-    known |= {"loss", "cosine", "translation_loss"}
+    known |= {"loss", *results.measures}
     if metric not in known:
         raise UserError(f"The evaluations hold no number '{metric}'. {suggest(metric, known)}")
 

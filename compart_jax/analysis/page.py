@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 import compart_jax
-from compart_jax.analysis import caveats, facts, labels, tables, transitions
+from compart_jax.analysis import caveats, facts, labels, relations, tables, transitions
 from compart_jax.analysis.intervals import ONE_SEED
 from compart_jax.analysis.results import Results
 from compart_jax.facts import estimators
@@ -19,13 +19,11 @@ from compart_jax.sweeps import conditions, ledger
 _CAPTIONS = {
     "curves": "Validation loss against steps. A continued run's steps come on top of those it started from.",
     "slowdown": "Steps to reach each loss, over the baseline's. A line ends where any seed stops reaching the loss.",
-    "compute": "Validation loss against the arithmetic spent, which counts the larger head and any extra rows.",
+    "compute": "Validation loss against the FLOPs spent, which counts the larger head and any extra sequences.",
     "cost": "Capacity cost: final loss minus the baseline's, paired by seed.",
     "final_loss": "Final loss along each setting that varies. Bars are of each mean alone, not of paired differences.",
     "phase_map": "Where compartments merge. Cells are means over seeds; the tables give their intervals.",
-    "cosine": "Cosine between the hidden states of one text in two compartments, at block eval.block.",
-    "cosine_by_layer": "The same cosine after each block.",
-    "translation_loss": "Loss on the translated half of translation rows.",
+    "cosine_by_layer": "The same cosine after each layer.",
     "cleq": "What one exposure to a fact in B is worth in A. The published estimator reads rates below 100% too high.",
     "cleq_by_setting": "CLeq along each setting that has three values or more.",
     "dose_response": "Multiple-choice accuracy on held-out wordings. Lines that coincide mean that B adds nothing.",
@@ -39,15 +37,13 @@ _MEASURES = {
     "cleq": ("CLeq, B → A", "{:z.1f}%"),
     "cleq_curve": ("CLeq by the curve", "{:z.1f}%"),
     "extraction": ("Extraction from biographies", "{:z.0%}"),
-    "cosine": ("Cosine", "{:z.2f}"),
-    "translation_loss": ("Translation loss", "{:.3f}"),
     "transition_step": ("Merges at step", "{:,.0f}"),
     "first_loss": ("Loss before training on", "{:.3f}"),
 }
 # Said once above a table, since they hold for whole columns.
 _WARNINGS = {caveats.SCHEDULED: ("slowdown", "Slowdown"), caveats.SATURATED: ("cleq", "CLeq")}
 _MAIN_MEASURES = ("loss", "cost", "recovered", "slowdown", "cleq", "cleq_curve")
-_DOSES = ("translation.ratio", "optimizer.weight_decay", "infonce.weight", "adversarial.weight", "vocab.shared_mass")
+_DOSES = ("optimizer.weight_decay", "vocab.shared_mass")
 _STATED = ("model.size", "model.context", "data.vocab_size", "train.batch_size", "optimizer.learning_rate")
 
 
@@ -97,7 +93,11 @@ def _section(section: Section) -> dict[str, Any]:
     ((experiment, design),) = results.designs.items()
     name, _, scale = experiment.rpartition(":")
     rows = tables.summary(results).to_dict("records")
-    shown = [key for key in _MEASURES if any(_is_shown(row, key) for row in rows)]
+    forms = _forms(results)
+    captions = {
+        name: each.caption or f"{each.label} against steps." for name, each in results.measures.items()
+    } | _CAPTIONS
+    shown = [key for key in forms if any(_is_shown(row, key) for row in rows)]
     first, varying = results.conditions[0], labels.varying_keys(results.conditions)
     return {
         "anchor": section.anchor,
@@ -113,27 +113,27 @@ def _section(section: Section) -> dict[str, Any]:
             for note, (key, heading) in _WARNINGS.items()
             if any(note in str(row.get(f"{key}_note")) for row in rows)
         ],
-        "headings": [_MEASURES[key][0] for key in shown],
+        "headings": [forms[key][0] for key in shown],
         "rows": [
             {"label": row["label"], "seeds": f"{row['finished']} of {row['planned']}", "spent": _spent(row)}
-            | {"cells": [_measured(row, key) for key in shown]}
+            | {"cells": [_measured(row, key, forms[key][1]) for key in shown]}
             for row in rows
         ],
         "doses": [
             {"key": key, "label": row["label"], "cell": _cell(row, "{:.3g}", _enclosure(row["below"], row["above"]))}
-            for key in _DOSES
+            for key in (*relations.doses(results.catalog), *_DOSES)
             if key in varying
             for row in transitions.transition(results, key).to_dict("records")
         ],
         "directions": _directions(results),
         "cited": design.cited,
         "paper": [
-            row | {"heading": _MEASURES[row["measure"]][0], "cell": _cell(row, _MEASURES[row["measure"]][1])}
+            row | {"heading": forms[row["measure"]][0], "cell": _cell(row, forms[row["measure"]][1])}
             for row in tables.beside_paper(results).to_dict("records")
-            if row["measure"] in _MEASURES
+            if row["measure"] in forms
         ],
         "figures": [
-            {"file": f"{section.anchor}-{key}", "caption": _CAPTIONS[key], "png": base64.b64encode(png).decode()}
+            {"file": f"{section.anchor}-{key}", "caption": captions[key], "png": base64.b64encode(png).decode()}
             for key, png in section.images.items()
         ],
         "runs": [
@@ -141,6 +141,13 @@ def _section(section: Section) -> dict[str, Any]:
             for row in results.runs.to_dict("records")
         ],
     }
+
+
+def _forms(results: Results) -> dict[str, tuple[str, str]]:
+    """The heading and the format of each column, in order."""
+    of_metrics = {name: (each.label, each.form) for name, each in results.measures.items() if name not in _MEASURES}
+    last = ("transition_step", "first_loss")
+    return {key: _MEASURES[key] for key in _MEASURES if key not in last} | of_metrics | _MEASURES
 
 
 def _directions(results: Results) -> list[dict[str, Any]]:
@@ -163,7 +170,7 @@ def _is_shown(row: Mapping[Any, Any], key: str) -> bool:
     return not _is_absent(row.get(f"{key}_seeds" if key in _MAIN_MEASURES else key))
 
 
-def _measured(row: Mapping[Any, Any], key: str) -> _Cell:
+def _measured(row: Mapping[Any, Any], key: str, form: str) -> _Cell:
     if _is_absent(row[f"{key}_seeds"]):
         return _Cell(notes=["baseline"] if key == "cost" else [])
     if row[f"{key}_note"] == "not measured" or (key != "loss" and not row["finished"]):
@@ -175,12 +182,12 @@ def _measured(row: Mapping[Any, Any], key: str) -> _Cell:
     elif key == "recovered":
         details = [f"of that of {row['recovered_control']}"]
     elif key == "slowdown":
-        details = [f"at loss {row['slowdown_loss']:g}", f"{row['slowdown_flops_ratio']:.2f}× in arithmetic"]
+        details = [f"at loss {row['slowdown_loss']:g}", f"{row['slowdown_flops_ratio']:.2f}× in FLOPs"]
     elif key == "transition_step":
         details = _enclosure(row["transition_step_below"], row["transition_step_above"])
     if 1 < estimate["seeds"] < row["finished"]:
         details.append(f"{estimate['seeds']:.0f} paired seeds")
-    return _cell(estimate, _MEASURES[key][1], details)
+    return _cell(estimate, form, details)
 
 
 def _cell(row: Mapping[Any, Any], form: str, details: Sequence[str] = ()) -> _Cell:
@@ -199,7 +206,7 @@ def _spent(row: Mapping[Any, Any]) -> _Cell:
     if math.isnan(row["flops"]):
         return _Cell(f"{row['steps']:,} steps")
     share = row["text_tokens"] / row["tokens"] if row["tokens"] else 1
-    return _Cell(f"{row['steps']:,} steps", f"{row['flops']:.2e} FLOP", [f"{share:.0%} new text"] if share < 1 else [])
+    return _Cell(f"{row['steps']:,} steps", f"{row['flops']:.2e} FLOPs", [f"{share:.0%} new text"] if share < 1 else [])
 
 
 def _is_absent(value: Any) -> bool:

@@ -1,14 +1,19 @@
 """Reads the plans and the run folders of a sweep. A run counts as what its own config.json says that it is."""
 
+import contextlib
 import dataclasses
 import pathlib
+from collections.abc import Iterator
 from typing import Any
 
 from etils import epath
+from ml_collections import ConfigDict
 
 from compart_jax.analysis import runs
 from compart_jax.analysis.results import Design, Results
 from compart_jax.analysis.runs import Condition, Run
+from compart_jax.config import registry
+from compart_jax.config.catalog import Catalog, Entry
 from compart_jax.errors import UserError
 from compart_jax.io import records, storage
 from compart_jax.sweeps import conditions, ledger
@@ -32,6 +37,9 @@ def load(workdir: storage.PathLike, experiment: str | None = None) -> Results:
         simulations = ledger.read_simulations(folder)
     if not (reader.conditions or simulations):
         raise UserError(f"{workdir} holds no runs. Make some with python -m compart_jax.sweep, in this --workdir.")
+    catalog = Catalog(reader.entries)
+    for condition in reader.conditions.values():
+        condition.catalog = catalog
     results = Results(list(reader.conditions.values()), reader.designs, reader.left_out, simulations)
     return results if experiment is None else results.select(experiment)
 
@@ -42,12 +50,14 @@ class _Reader:
         self.designs: dict[str, Design] = {}
         self.planned: set[str] = set()
         self.left_out: dict[str, str] = {}
+        self.entries: list[Entry] = []
         self._folder = folder
         self._draws: dict[tuple, str] = {}
 
     def add_plan(self, plan: dict[str, Any]) -> None:
         design = self.designs.setdefault(f"{plan['experiment']}:{plan['scale']}", Design())
         design.question, design.figures = plan["question"], plan["figures"]
+        self.entries += Catalog.from_record(plan["catalog"]) if "catalog" in plan else registry.catalog()
         design.cited = plan.get("cited", design.cited)
         design.paper = [Quote(**quote) for quote in plan["paper"]]
         for entry in plan["conditions"]:
@@ -66,12 +76,15 @@ class _Reader:
         try:
             stored = records.read_config(folder)
             after = self._predecessor(stored)
-            settings = _settings(folder, stored, after)
+            catalog = _catalog(folder, stored)
+            settings = _settings(folder, stored, catalog, after)
             run = _read_run(folder, stored, settings)
         except UserError as error:
             self.left_out[folder.name] = str(error)
             return
-        name = conditions.name(settings)
+        self.entries += catalog
+        same = (each.name for each in self.conditions.values() if each.settings == settings)
+        name = next(same, None) or conditions.name(settings, catalog)
         condition = self.conditions.setdefault(name, Condition(name, settings, after=after))
         self.designs.setdefault(f"{UNPLANNED}:{stored['scale']}", Design()).grids.setdefault(name, set())
         self._add(condition, run, stored)
@@ -83,10 +96,13 @@ class _Reader:
                 condition.runs[seed] = Run(folder.name, seed, ledger.FAILED if failure else ledger.WAITING, failure)
                 return
             stored = records.read_config(folder)
-            found = _settings(folder, stored, self._predecessor(stored) if condition.after else None)
+            catalog, after = _catalog(folder, stored), self._predecessor(stored) if condition.after else None
+            found = _settings(folder, stored, catalog.as_first_released(), after)
+            found = found if found == condition.settings else _settings(folder, stored, catalog, after)
             here, planned = found | {"seed": stored["seed"]}, condition.settings | {"seed": seed}
             if differing := sorted(key for key in here | planned if here.get(key) != planned.get(key)):
                 raise UserError(f"Its folder holds another run than was planned, differing in {', '.join(differing)}.")
+            self.entries += catalog
             self._add(condition, _read_run(folder, stored, found), stored)
         except UserError as error:
             condition.runs[seed] = Run(folder.name, seed, ledger.FAILED, str(error))
@@ -108,9 +124,27 @@ class _Reader:
         return self.conditions.get(name)
 
 
-def _settings(folder: epath.Path, stored: records.Record, after: Condition | None) -> conditions.Settings:
+def _catalog(folder: epath.Path, stored: records.Record) -> Catalog:
+    with _naming_what_is_missing(folder):
+        catalog = registry.catalog_of_run(stored)
+        if "catalog" not in stored["run"]:
+            stored["run"]["notes"] = catalog.notes(ConfigDict(records.settings_of(stored)))
+    return catalog
+
+
+def _settings(
+    folder: epath.Path, stored: records.Record, catalog: Catalog, after: Condition | None
+) -> conditions.Settings:
+    with _naming_what_is_missing(folder):
+        return conditions.settings_of(
+            records.settings_of(stored), stored["run"]["data"], catalog, after.name if after else None
+        )
+
+
+@contextlib.contextmanager
+def _naming_what_is_missing(folder: epath.Path) -> Iterator[None]:
     try:
-        return conditions.settings_of(records.settings_of(stored), stored["run"]["data"], after.name if after else None)
+        yield
     except KeyError as error:
         raise UserError(f"{folder / records.CONFIG} lacks {error}.") from None
 
@@ -123,6 +157,8 @@ def _read_run(folder: epath.Path, stored: records.Record, settings: conditions.S
         for row in records.evaluations(records.read_metrics(folder))
     ]
     summary = records.read_summary(folder) if state == ledger.FINISHED else None
+    if summary and evaluations:
+        evaluations[-1] |= {name: summary[name] for name in summary.get(records.OTHER_MEASURES, ())}
     run = Run(folder.name, stored["seed"], state, None, evaluations, stored["run"], summary or {}, folder)
     if state == ledger.FINISHED and (not evaluations or evaluations[-1]["step"] != stored["train"]["steps"]):
         raise UserError(f"{folder / records.METRICS} lacks the last evaluation. Copy the run again, or remove it.")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from compart_jax.analysis.runs import Condition
-from compart_jax.config import resolving
+from compart_jax.config.catalog import Catalog
 from compart_jax.sweeps import conditions
 
 # A baseline agrees in these: the model, how it is trained, and on what.
@@ -18,8 +18,8 @@ _CONSTRUCTION = (
     *("vocab.offset", "vocab.permut", "train.loss", "train.exact_steps"),
 )
 _DECAY = "optimizer.weight_decay"
-# The other keys of these sections count only while the switch is on.
-SWITCHES = (*resolving.PAIR_SWITCHES, "vocab.shared_mass", "word_translation.dictionary")
+# The keys with these prefixes count only while the switch is on, as those of an intervention do.
+_DATA_SWITCHES = {"vocab.shared_mass": "vocab.shared_", "word_translation.dictionary": "word_translation."}
 
 
 def baseline_of(condition: Condition, among: Sequence[Condition], marked: Collection[str]) -> Condition | None:
@@ -74,12 +74,17 @@ def families(among: Sequence[Condition], key: str) -> list[list[Condition]]:
             if key.startswith("word_translation."):
                 rest.pop("data.sources", None)  # A fingerprint of the translated text, which changes with the key.
             groups.setdefault(conditions.digest(rest), []).append(condition)
-    if key in SWITCHES:
+    if among and (governed := _governed(among[0]).get(key)):
         groups = {name: group for name, group in groups.items() if any(each[key] for each in group)}
         for group in groups.values():
-            off = {name: value for name, value in group[0].settings.items() if not name.startswith(_section(key))}
+            off = {name: value for name, value in group[0].settings.items() if not name.startswith(governed)}
             group += [each for each in among if each.settings == off and each not in group]
     return [sorted(group, key=lambda each: rank(each, key)) for group in groups.values()]
+
+
+def doses(catalog: Catalog) -> list[str]:
+    """The switches that take a number."""
+    return [switch for switch in catalog.switches if type(catalog.defaults[switch]) in (int, float)]
 
 
 def rank(condition: Condition, key: str) -> Any:
@@ -88,11 +93,15 @@ def rank(condition: Condition, key: str) -> Any:
 
 def applies(key: str, condition: Condition) -> bool:
     """False for a setting of an intervention that is off."""
-    return all(condition[switch] for switch in SWITCHES if key != switch and key.startswith(_section(switch)))
+    return all(
+        condition[switch] for switch, keys in _governed(condition).items() if key != switch and key.startswith(keys)
+    )
 
 
-def _section(switch: str) -> str:
-    return "vocab.shared_" if switch.startswith("vocab.") else switch.partition(".")[0] + "."
+def _governed(condition: Condition) -> dict[str, tuple[str, ...]]:
+    """By switch, the prefixes of the keys that it turns on."""
+    declared = {switch: tuple(entry.keys) for switch, entry in condition.catalog.switches.items()}
+    return declared | {switch: (prefix,) for switch, prefix in _DATA_SWITCHES.items()}
 
 
 def _part(condition: Condition, prefixes: tuple[str, ...]) -> dict[str, Any]:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from compart_jax.analysis import labels, relations
 from compart_jax.analysis.runs import Condition
+from compart_jax.config.catalog import Catalog
+from compart_jax.config.spec import Measure
 from compart_jax.errors import UserError, suggest
 from compart_jax.sweeps.design import FIGURES, HOWE_AND_WINGATE, Quote
 
@@ -52,24 +54,25 @@ class Results:
         """A row for each run, planned ones too. `step` is that of its last evaluation; `loss` needs it finished."""
         rows = []
         for condition in self.conditions:
-            finals = [condition.final(metric) for metric in ("loss", "cosine", "translation_loss")]
+            finals = [condition.final(metric) for metric in ("loss", *self.measures)]
             for seed, run in sorted(condition.runs.items()):
                 step = run.evaluations[-1]["step"] if run.evaluations else None
                 row = [run.name, condition.name, self.labels[condition.name], seed, run.state, step]
                 rows.append([*row, *(final.get(seed) for final in finals), run.failure])
-        columns = [
-            "run",
-            "condition",
-            "label",
-            "seed",
-            "state",
-            "step",
-            "loss",
-            "cosine",
-            "translation_loss",
-            "failure",
-        ]
-        return pd.DataFrame(rows, columns=columns).astype({"step": "Int64"} | dict.fromkeys(columns[6:9], float))
+        columns = ["run", "condition", "label", "seed", "state", "step", "loss", *self.measures, "failure"]
+        return pd.DataFrame(rows, columns=columns).astype({"step": "Int64"} | dict.fromkeys(columns[6:-1], float))
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.conditions[0].catalog if self.conditions else Catalog()
+
+    @functools.cached_property
+    def measures(self) -> dict[str, Measure]:
+        """Every number beside the loss that a metric declares, or that one has given in these runs."""
+        found = [name for each in self.conditions for run in each.runs.values() for name in run.measure_names]
+        return self.catalog.measures | {
+            name: Measure(name, "{:z.4g}") for name in found if name not in self.catalog.measures
+        }
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from compart_jax.config import resolving
+from compart_jax.config.catalog import Catalog
 from compart_jax.io import records, storage
 from compart_jax.sweeps import conditions, ledger
 
@@ -22,6 +23,12 @@ class Run:
     summary: records.Record = dataclasses.field(default_factory=dict)  # Empty until it has finished.
     folder: storage.PathLike = ""
 
+    @property
+    def measure_names(self) -> list[str]:
+        at_start = [row for row in self.evaluations[:1] if row["step"] == 0]
+        names = [name for row in at_start for name in records.measure_names(row) if name != "loss"]
+        return names + self.summary.get(records.OTHER_MEASURES, [])
+
     def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """The steps at which `metric` was measured, and its values."""
         rows = [row for row in self.evaluations if metric in row]
@@ -35,9 +42,10 @@ class Condition:
     runs: dict[int, Run] = dataclasses.field(default_factory=dict)  # By seed.
     after: "Condition | None" = None
     source_names: tuple[str, ...] = ()  # `data.sources` as the user wrote them.
+    catalog: Catalog = dataclasses.field(default_factory=Catalog)  # Of the whole folder, with every measure.
 
     def __getitem__(self, key: str) -> Any:
-        return conditions.value(self.settings, key)
+        return conditions.value(self.settings, key, self.catalog)
 
     @property
     def finished(self) -> dict[int, Run]:
@@ -58,6 +66,10 @@ class Condition:
     def described(self, key: str) -> float:
         """A number from config.json, which is the same for every seed. NaN until a run has started."""
         return next((float(run.description[key]) for run in self.runs.values() if key in run.description), math.nan)
+
+    def note(self, key: str) -> Any:
+        """What its interventions say of a measure, or None."""
+        return next((run.description.get("notes", {}).get(key) for run in self.runs.values() if run.description), None)
 
     def spent(self, steps: Any, unit: str = "steps") -> Any:
         """The steps, tokens or flops after `steps` of its own, with those of the run that it started from."""

@@ -27,7 +27,7 @@ def beside_paper(results: Results) -> pd.DataFrame:
         own = [each for each in results.conditions if each.name in design.grids]
         for quote in design.paper:
             theirs = {"measure": quote.measure, "paper": quote.value, "paper_setting": quote.setting}
-            matching = [each for each in own if quote.speaks_of(each.settings, design.grids[each.name])]
+            matching = [each for each in own if quote.speaks_of(each.settings, design.grids[each.name], each.catalog)]
             for condition in matching:
                 ours = _ours(measured, quote.measure, condition)
                 rows.append(theirs | {"label": results.labels[condition.name]} | ours._asdict())
@@ -43,8 +43,7 @@ def _measures(results: Results) -> dict[str, pd.DataFrame]:
         "cost": measures.capacity_cost(results),
         "recovered": measures.recovered(results),
         "slowdown": measures.slowdown(results),
-        "cosine": measures.final(results, "cosine"),
-        "translation_loss": measures.final(results, "translation_loss"),
+        **{name: measures.final(results, name) for name in results.measures},
         "transition_step": transitions.transition(results),
     } | (_of_facts(results) if any(each["facts.source"] for each in results.conditions) else {})
 
@@ -64,10 +63,7 @@ def _of_facts(results: Results) -> dict[str, pd.DataFrame]:
 
 def _describe(results: Results, condition: Condition) -> dict[str, Any]:
     steps, context = condition["train.steps"], condition["model.context"]
-    # A translation row shows half a row of text twice, behind two markers.
-    repeated = condition["translation.ratio"] * (context / 2 + 1) / context
-    if steps and condition["stages.mixed_steps"] is not None:
-        repeated *= condition["stages.mixed_steps"] / steps
+    repeated = condition.note("repeated_text") or 0
     own_tokens = steps * condition["train.batch_size"] * context
     return {
         "condition": condition.name,

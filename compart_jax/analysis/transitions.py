@@ -41,7 +41,7 @@ def transition(
 
 
 def _along_key(results: Results, key: str, metric: str, threshold: float) -> pd.DataFrame:
-    every = [conditions.defaults(), *(each.settings for each in results.conditions)]
+    every = [conditions.defaults(results.catalog), *(each.settings for each in results.conditions)]
     numeric = {name for settings in every for name, value in settings.items() if isinstance(value, numbers.Real)}
     if key not in numeric:
         raise UserError(f"'{key}' is neither 'step' nor a numeric config key. {suggest(key, numeric | {'step'})}")

@@ -12,6 +12,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from compart_jax.config import scales
+from compart_jax.config.sections import flatten, origin
 from compart_jax.errors import UserError, suggest
 from compart_jax.io import files
 
@@ -37,18 +38,8 @@ def load(
         raise UserError(f"{path} makes a config at scale '{config.scale}', not '{scale}'. Pass its scale to default.")
     if config.name == "run":
         config.name = path.stem
+    origin(config)["overridden"] = tuple(overrides or ())
     return override(config, overrides or {})
-
-
-def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
-    """Every value under its dotted key."""
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping | ConfigDict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = value
-    return flat
 
 
 def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:

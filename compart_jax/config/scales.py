@@ -6,7 +6,13 @@ from compart_jax.errors import UserError, suggest
 
 BUILTIN_VOCAB_SIZE = 1024
 
-_ON_CPU = {"data.path": "", "model.dtype": "float32", "optimizer.learning_rate": 2e-3, "checkpoint.keep_per_decade": 1}
+_ON_CPU = {
+    "data.path": "",
+    "data.vocab_size": None,
+    "model.dtype": "float32",
+    "optimizer.learning_rate": 2e-3,
+    "checkpoint.keep_per_decade": 1,
+}
 
 _SETTINGS: dict[str, dict[str, Any]] = {
     "smoke": _ON_CPU
@@ -17,8 +23,6 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "train.batch_size": 8,
         "train.exact_steps": 0,
         "optimizer.warmup_steps": 5,
-        "infonce.rows": 8,
-        "alignment.rows": 2,
         "eval.rows": 16,
         "eval.first": 5,
         "eval.per_decade": 3,
@@ -32,7 +36,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "train.batch_size": 32,
         "optimizer.warmup_steps": 100,
         "eval.rows": 128,
-        # layers // 2 would be the last block, whose output has to tell the head which compartment it is in.
+        # layers // 2 would be the last layer, whose output has to tell the head which compartment it is in.
         "eval.block": 0,
         "eval.per_decade": 8,
         "checkpoint.every": 500,
@@ -40,7 +44,6 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     },
     "colab": {
         "data.path": "data/fineweb-sample",
-        "data.vocab_size": 16_384,
         "model.size": "8-64",
         "train.steps": 6000,
         "train.batch_size": 128,
@@ -51,7 +54,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "checkpoint.every": 1000,
         "checkpoint.keep_per_decade": 0,
     },
-    "paper": {"data.vocab_size": 16_384},
+    "paper": {},
 }
 
 SCALES = tuple(_SETTINGS)

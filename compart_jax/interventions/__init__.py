@@ -1,1 +1,1 @@
-"""One file for each intervention, found by `plugins`."""
+"""One file for each intervention. Each uses only what a plug-in can: see docs/plugins.md."""

@@ -5,7 +5,23 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from compart_jax.hooks import Intervention, Params, Setting, StepView
+from compart_jax.hooks import ConfigDict, Intervention, Key, Params, Setting, Spec, StepView
+
+SPEC = Spec(
+    {
+        "weight": Key(
+            0.0,
+            "The strength of a compartment classifier's reversed gradient. 0 is off.",
+            least=0,
+            label="adversarial {}",
+        ),
+        "block": Key(int, "The classifier reads this layer. Unset is `eval.block`.", layer=True, always_in_name=True),
+    },
+    switch="weight",
+    word="adversarial{:g}",
+    order=30,
+    between_compartments=True,
+)
 
 
 def reverse_gradient(x: jax.Array, strength: jax.Array) -> jax.Array:
@@ -15,21 +31,22 @@ def reverse_gradient(x: jax.Array, strength: jax.Array) -> jax.Array:
 
 
 class Adversarial(Intervention):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        config, width = setting.config, setting.decoder.width
-        self._shapes = {"hidden": (width, width), "output": (width, config.compartments)}
-        self.flops_per_step = 6 * config.train.batch_size * config.model.context * width * (width + config.compartments)
+    def __init__(self, setting: Setting, config: ConfigDict) -> None:
+        super().__init__(setting, config)
+        width, compartments = setting.decoder.width, setting.vocab.compartments
+        self._shapes = {"hidden": (width, width), "output": (width, compartments)}
+        tokens = setting.config.train.batch_size * setting.config.model.context
+        self.flops_per_step = 6 * tokens * width * (width + compartments)
 
     def parameters(self, key: jax.Array) -> Params:
         keys = dict(zip(self._shapes, jax.random.split(key), strict=True))
         return {name: jax.nn.initializers.he_normal()(keys[name], shape) for name, shape in self._shapes.items()}
 
     def inputs(self, step: int) -> np.float32:
-        return np.float32(self.setting.config.adversarial.weight)
+        return np.float32(self.config.weight)
 
     def loss(self, view: StepView) -> tuple[jax.Array, dict[str, jax.Array]]:
-        hidden = reverse_gradient(view.block_outputs[self.setting.config.adversarial.block], view.inputs)
+        hidden = reverse_gradient(view.block_outputs[self.config.block], view.inputs)
         # Unnormalised, the model could raise the classifier's loss without end by growing its hidden states.
         hidden = jax.nn.standardize(hidden, variance=hidden.var(-1, keepdims=True))
         logits = jax.nn.relu(hidden @ view.own_params["hidden"]) @ view.own_params["output"]
@@ -38,5 +55,4 @@ class Adversarial(Intervention):
         return loss, {"adversarial_loss": loss, "adversarial_accuracy": jnp.mean(logits.argmax(-1) == truth)}
 
 
-def intervention(setting: Setting) -> Intervention | None:
-    return Adversarial(setting) if setting.config.adversarial.weight else None
+intervention = Adversarial

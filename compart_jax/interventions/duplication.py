@@ -2,7 +2,23 @@
 
 import jax.numpy as jnp
 
-from compart_jax.hooks import Intervention, Params, Setting
+from compart_jax.hooks import Intervention, Key, Params, Spec
+
+SPEC = Spec(
+    {
+        "duplicate": Key(
+            False,
+            "Copies compartment 0's embedding, head and vector to the others before training.",
+            label="init duplication",
+        )
+    },
+    section="init",
+    switch="duplicate",
+    word="duplicated",
+    order=0,
+    label_after_training="post-hoc duplication",
+    fills_compartments=True,
+)
 
 
 class Duplication(Intervention):
@@ -15,5 +31,4 @@ class Duplication(Intervention):
         return params | copied
 
 
-def intervention(setting: Setting) -> Intervention | None:
-    return Duplication(setting) if setting.config.init.duplicate else None
+intervention = Duplication

@@ -1,4 +1,7 @@
-"""Gives some rows of each batch to facts, so that each is seen exactly as often as its dose."""
+"""Gives some sequences of each batch to facts, so that each is seen exactly as often as its dose.
+
+Facts are data, so the keys `facts.*` belong to the config's core, and this file needs no `SPEC`.
+"""
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from compart_jax.hooks import Intervention, Rows, Setting
 
 
 class Facts(Intervention):
-    # A fact in a mixed or translated row would be seen in two languages.
+    # A fact in a mixed or translated sequence would be seen in two languages.
     runs_last = True
 
     def __init__(self, setting: Setting, fact_rows: FactRows) -> None:

@@ -8,8 +8,40 @@ import numpy as np
 
 from compart_jax.errors import UserError
 from compart_jax.facts import packing
-from compart_jax.hooks import Intervention, Setting, StepView
-from compart_jax.interventions._contrast import Contrast, contrastive_loss
+from compart_jax.hooks import ConfigDict, Intervention, Key, Setting, Spec, StepView
+from compart_jax.interventions.contrastive import Contrast, contrastive_loss
+
+SPEC = Spec(
+    {
+        "weight": Key(
+            0.0,
+            "λ, the weight of the contrastive loss. 0 is off.",
+            least=0,
+            label="InfoNCE λ = {}",
+            axis="InfoNCE weight, λ",
+        ),
+        "rows": Key(
+            32,
+            "n, the extra sequences that each step renders in two compartments.",
+            least=2,
+            by_scale={"smoke": 8},
+            label="n = {}",
+            axis="InfoNCE sequences, n",
+        ),
+        "pairs": Key(
+            "text",
+            "`text`: one sequence twice. `people`: the biography and the Q&A of a person who has both.",
+            choices=("text", "people"),
+        ),
+        "temperature": Key(0.1, "τ, which divides the cosines.", above=0),
+        "block": Key(int, "Aligns the output of this layer, from 0. Unset is `eval.block`.", layer=True),
+    },
+    switch="weight",
+    word="infonce{:g}",
+    order=20,
+    between_compartments=True,
+    staged=True,
+)
 
 
 class InfoNCE(Contrast):
@@ -24,13 +56,13 @@ class InfoNCE(Contrast):
 class OnPeople(InfoNCE):
     """Pairs what the first two languages say about each subject that both are trained on."""
 
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting, setting.config.infonce)
-        config, study, tokenizer = setting.config, setting.data.study, setting.data.tokenizer
-        self._pairs = study and tokenizer and packing.Pairs(study, tokenizer, config.facts.seed, config.model.context)
-        if self._pairs and self._pairs.count < config.infonce.rows:
+    def __init__(self, setting: Setting, config: ConfigDict) -> None:
+        super().__init__(setting, config)
+        whole, study, tokenizer = setting.config, setting.data.study, setting.data.tokenizer
+        self._pairs = study and tokenizer and packing.Pairs(study, tokenizer, whole.facts.seed, whole.model.context)
+        if self._pairs and self._pairs.count < config.rows:
             raise UserError(
-                f"infonce.pairs=people needs infonce.rows={config.infonce.rows} facts that are seen in both formats, "
+                f"infonce.pairs=people needs infonce.rows={config.rows} facts that are seen in both formats, "
                 f"and there are {self._pairs.count}. Lower infonce.rows, or raise facts.count."
             )
 
@@ -38,20 +70,17 @@ class OnPeople(InfoNCE):
         inputs = super().inputs(step) | {"pair": np.arange(2, dtype=np.int32)}
         if not self._pairs:  # Noise stands in for the data.
             return inputs | {"counted": np.ones(inputs["tokens"].shape, bool)}
-        tokens, counted = self._pairs.at(step, self.settings.rows)
+        tokens, counted = self._pairs.at(step, self.config.rows)
         return inputs | {"tokens": tokens, "counted": counted}
 
     def pool(self, hidden_2xNxLxD: jax.Array, inputs: dict[str, Any]) -> jax.Array:
         return jnp.mean(hidden_2xNxLxD, axis=2, where=inputs["counted"][..., None])
 
 
-def intervention(setting: Setting) -> Intervention | None:
-    config = setting.config
-    if not config.infonce.weight:
-        return None
-    if config.infonce.pairs == "text":
+def intervention(setting: Setting, config: ConfigDict) -> Intervention:
+    if config.pairs == "text":
         setting.data.require_one_source("infonce.weight")
-        return InfoNCE(setting, config.infonce)
-    if not config.facts.source or config.facts.languages < 2:
+        return InfoNCE(setting, config)
+    if not setting.config.facts.source or setting.config.facts.languages < 2:
         raise UserError("infonce.pairs=people needs facts in two languages, as facts.source=biographies gives them.")
-    return OnPeople(setting)
+    return OnPeople(setting, config)

@@ -1,6 +1,7 @@
 """The JSON files of a run folder (docs/formats.md). Reading them needs no JAX."""
 
 import json
+import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +13,8 @@ from compart_jax.io import storage
 FORMAT_VERSION = 1
 CONFIG, METRICS, SUMMARY, CHECKPOINTS = "config.json", "metrics.jsonl", "summary.json", "checkpoints"
 ANSWERS = "answers.jsonl"
+# In a summary: the names of those numbers of its metrics that no spec declares.
+OTHER_MEASURES = "other_measures"
 
 Record = dict[str, Any]
 
@@ -85,6 +88,12 @@ def read_answers(folder: storage.PathLike) -> list[Record]:
 
 def evaluations(rows: list[Record]) -> list[Record]:
     return [row for row in rows if "val_loss" in row]
+
+
+def measure_names(measured: Record) -> list[str]:
+    """Of the single numbers beside the validation loss, in what metrics returned or in the evaluation of step 0."""
+    scalars = [name for name, value in measured.items() if isinstance(value, numbers.Real)]
+    return [name for name in scalars if name not in ("step", "tokens", "val_loss")]
 
 
 def as_lines(rows: Iterable[Record]) -> bytes:

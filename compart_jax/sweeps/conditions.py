@@ -1,53 +1,43 @@
 """A condition is all that decides a run's results but for its seed. Its name is part of the sweep folder's format."""
 
-import functools
 import hashlib
 import json
-import pathlib
+import re
 from typing import Any
 
 from compart_jax import draws
-from compart_jax.config import default, loading, resolving
+from compart_jax.config import resolving
+from compart_jax.config.catalog import Catalog, Entry
+from compart_jax.config.identity import core_defaults, identity
 
 Settings = dict[str, Any]
 
 DATA, AFTER = "data.fingerprint", "after"
 NOISES = ("unigram", "uniform")
 _FINGERPRINT_LENGTH = 12
+_LONGEST_WORD = 32
 # What a name says in words. Changing this would rename the folders of existing sweeps.
-_WORDS = {
-    "translation.ratio": "translation{:g}",
-    "infonce.weight": "infonce{:g}",
-    "adversarial.weight": "adversarial{:g}",
-    "soft_mapping.share": "soft{:g}",
-    "code_switching.ratio": "switching{:g}",
-    "alignment.weight": "alignment{:g}",
-    "optimizer.weight_decay": "decay{:g}",
-    "vocab.shared_mass": "shared{:g}",
-    "init.duplicate": "duplicated",
-    AFTER: "continued",
-    "train.loss": "{}",
-}
+_WORDS = {"optimizer.weight_decay": "decay{:g}", "vocab.shared_mass": "shared{:g}"}
+_LAST_WORDS = {AFTER: "continued", "train.loss": "{}"}
 
 
-@functools.cache
-def defaults() -> Settings:
+def defaults(catalog: Catalog) -> Settings:
     """The value of each key that a condition's settings leave out."""
-    return json.loads(json.dumps(loading.flatten(default())))
+    return core_defaults() | catalog.defaults
 
 
-def value(settings: Settings, key: str) -> Any:
+def value(settings: Settings, key: str, catalog: Catalog) -> Any:
     if key == "model.size":
-        return f"{value(settings, 'model.layers')}-{value(settings, 'model.width')}"
-    return settings.get(key, defaults().get(key))
+        return f"{value(settings, 'model.layers', catalog)}-{value(settings, 'model.width', catalog)}"
+    return settings[key] if key in settings else core_defaults().get(key, catalog.defaults.get(key))
 
 
-def settings_of(config: Any, data: dict[str, Any], after: str | None = None) -> Settings:
+def settings_of(config: Any, data: dict[str, Any], catalog: Catalog, after: str | None = None) -> Settings:
     """The keys of a resolved config that decide its results and differ from the default.
 
     Data counts by its fingerprint and `after` by its condition, so that no path is part of a name.
     """
-    keys = resolving.identity(config) | data.get("files", {})
+    keys = identity(config, catalog) | data.get("files", {})
     for key in resolving.SEEDED_SECTIONS:
         if keys.get(f"{key}.seed") == draws.derive_seed(config["seed"], key):
             del keys[f"{key}.seed"]
@@ -57,27 +47,40 @@ def settings_of(config: Any, data: dict[str, Any], after: str | None = None) -> 
     keys["data.sources"] = [] if set(sources) == {keys[DATA]} else sources
     if len(set(keys.get("data.weights", ()))) == 1:
         del keys["data.weights"]
-    for key in ("infonce.block", "alignment.block"):
-        if keys.get(key) == keys["eval.block"]:
-            del keys[key]
+    for name, declared in catalog.keys.items():
+        if declared.layer and not declared.always_in_name and keys.get(name) == keys["eval.block"]:
+            del keys[name]
     if keys.get("train.exact_steps") == resolving.EXACT_WARMUPS * keys["optimizer.warmup_steps"]:
         del keys["train.exact_steps"]
     if keys["eval.block"] == keys["model.layers"] // 2:
         del keys["eval.block"]
-    # A plug-in without settings would leave no trace otherwise.
-    keys["plugins"] = [pathlib.Path(path).stem for path in config["plugins"]]
     if after:
         keys |= {"init.weights": "", AFTER: after}
-    return {key: keys[key] for key in sorted(keys) if key not in defaults() or keys[key] != defaults()[key]}
+    usual = defaults(catalog)
+    return {key: keys[key] for key in sorted(keys) if key not in usual or keys[key] != usual[key]}
 
 
 def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:10]
 
 
-def name(settings: Settings) -> str:
-    words = [word.format(settings[key]) for key, word in _WORDS.items() if key in settings]
-    return "-".join([f"c{value(settings, 'compartments')}", *words, digest(settings)])
+def name(settings: Settings, catalog: Catalog) -> str:
+    def words(forms: dict[str, str]) -> list[str]:
+        return [form.format(settings[key]) for key, form in forms.items() if key in settings]
+
+    def switched(at_the_start: bool) -> list[str]:
+        chosen = [entry for entry in catalog.switches.values() if entry.spec.fills_compartments == at_the_start]
+        return words({entry.switch: entry.spec.word or _plain_word(entry, settings) for entry in chosen})
+
+    plugins = settings.get("plugins", ())
+    parts = [*switched(False), *plugins, *words(_WORDS), *switched(True), *words(_LAST_WORDS)]
+    safe = [re.sub(r"[^\w.+-]", "_", part)[:_LONGEST_WORD] for part in parts]
+    return "-".join([f"c{value(settings, 'compartments', catalog)}", *safe, digest(settings)])
+
+
+def _plain_word(entry: Entry, settings: Settings) -> str:
+    is_number = type(settings.get(entry.switch)) in (int, float)
+    return entry.name + ("{:g}" if is_number else "")
 
 
 def run_name(condition: str, seed: int) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from compart_jax.config import scales
+from compart_jax.config import registry, scales
+from compart_jax.config.catalog import Catalog
 from compart_jax.errors import UserError, suggest
 from compart_jax.facts.estimators.simulation import Simulation
 from compart_jax.io import files
@@ -24,13 +25,12 @@ FIGURES = (
     "phase_map",
     "cosine",
     "cosine_by_layer",
-    "translation_loss",
     "cleq",
     "cleq_by_setting",
     "dose_response",
     "extraction",
 )
-MEASURES = ("loss", "cost", "slowdown", "first_loss", "cosine", "translation_loss", "cleq", "extraction")
+MEASURES = ("loss", "cost", "slowdown", "first_loss", "cosine", "cleq", "extraction")
 HOWE_AND_WINGATE = "Howe & Wingate (2026), read off their plots"
 GABER = "Gaber et al. (2026), as their development code and published reading notes give them"
 
@@ -58,13 +58,13 @@ class Quote:
     # Config keys, `grid` for a grid's name, `after` for whether it starts from a run, `noise` for whether it reads any.
     where: Mapping[str, Any]
 
-    def speaks_of(self, settings: conditions.Settings, grids: Collection[str]) -> bool:
+    def speaks_of(self, settings: conditions.Settings, grids: Collection[str], catalog: Catalog) -> bool:
         def agrees(key: str, wanted: Any) -> bool:
             if key == "grid":
                 return wanted in grids
             if key == "noise":
                 return wanted == any(source in conditions.NOISES for source in settings.get("data.sources", ()))
-            found = conditions.value(settings, key)
+            found = conditions.value(settings, key, catalog)
             return (bool(found) if isinstance(wanted, bool) else found) == wanted
 
         return all(agrees(key, wanted) for key, wanted in self.where.items())
@@ -94,11 +94,15 @@ class Experiment:
             if grid.after is not None and grid.after not in names[:index]:
                 raise UserError(f"Grid '{grid.name}' comes after '{grid.after}', which is no earlier grid.")
         for figure in self.figures:
-            if figure not in FIGURES:
-                raise UserError(f"There is no figure '{figure}'. {suggest(figure, FIGURES)}")
+            _require_known("figure", figure, FIGURES)
         for quote in self.paper:
-            if quote.measure not in MEASURES:
-                raise UserError(f"There is no measure '{quote.measure}'. {suggest(quote.measure, MEASURES)}")
+            _require_known("measure", quote.measure, MEASURES)
+
+
+def _require_known(kind: str, name: str, built_in: Sequence[str]) -> None:
+    """The measure of any packaged metric is a figure too."""
+    if name not in built_in and name not in (declared := registry.catalog().measures):
+        raise UserError(f"There is no {kind} '{name}'. {suggest(name, {*built_in, *declared})}")
 
 
 def load(spec: str | os.PathLike[str], default_scale: str) -> Experiment:

@@ -31,6 +31,16 @@ def read_plans(workdir: epath.Path) -> list[dict[str, Any]]:
     return sorted(_read_all(workdir / PLANS), key=lambda plan: plan["written"])
 
 
+def names_by_digest(plans: list[dict[str, Any]]) -> dict[str, str]:
+    """A condition keeps the name that its folders have, whatever words a later release would choose."""
+    return {conditions.digest(each["settings"]): each["name"] for plan in plans for each in plan["conditions"]}
+
+
+def revision(plans: list[dict[str, Any]], experiment: str) -> int | None:
+    """Of the defaults with which this experiment began in the folder, if it has."""
+    return min((plan.get("revision", 0) for plan in plans if plan["experiment"] == experiment), default=None)
+
+
 def write_simulations(workdir: epath.Path, experiment: str, question: str, rows: list[dict[str, Any]]) -> None:
     (workdir / SIMULATIONS).mkdir(parents=True, exist_ok=True)
     content = {"format_version": FORMAT_VERSION, "experiment": experiment, "question": question, "rows": rows}

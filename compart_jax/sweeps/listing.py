@@ -36,14 +36,14 @@ def heading(
 
 def dry_run(runs: pd.DataFrame, planned: Sequence[PlannedCondition]) -> str:
     values = {each.name: " ".join(f"{key}={value}" for key, value in each.point.values.items()) for each in planned}
-    rows = [("run", "grid", "state", "parameters", "tokens", "FLOP", "")]
+    rows = [("run", "grid", "state", "parameters", "tokens", "FLOPs", "")]
     for run in runs.to_dict("records"):
         sizes = count(run["parameters"]), count(run["tokens"]), f"{run['flops']:.2e}"
         rows.append((run["run"], run["grid"], run["state"], *sizes, values[run["condition"]]))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
     left = runs[runs.state != ledger.FINISHED]
-    lines.append(f"To do: {len(left)} runs, {count(left.tokens.sum())} tokens, {left.flops.sum():.2e} FLOP.")
+    lines.append(f"To do: {len(left)} runs, {count(left.tokens.sum())} tokens, {left.flops.sum():.2e} FLOPs.")
     for path in dict.fromkeys(each.missing_data for each in planned if each.missing_data):
         lines.append(f"There is no data at {path} yet. The names of runs depend on it, so they will change.")
     return "\n".join(lines)

@@ -3,12 +3,14 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ml_collections import ConfigDict
 
 from compart_jax import config as configs
 from compart_jax import setting as settings
+from compart_jax.config import registry
+from compart_jax.config.catalog import Catalog
 from compart_jax.data import compartments as sources
 from compart_jax.errors import UserError
 from compart_jax.io import storage
@@ -26,6 +28,7 @@ class PlannedCondition:
     point: Point
     after: "PlannedCondition | None"
     resolved: ConfigDict
+    catalog: Catalog
     missing_data: str | None  # Why noise stood in for the data, in a dry run.
     grids: list[Grid] = dataclasses.field(default_factory=list)  # Each one that holds it.
 
@@ -35,7 +38,7 @@ class PlannedCondition:
 
     @functools.cached_property
     def size(self) -> tuple[int, int]:
-        """The parameters, and the arithmetic of the whole run."""
+        """The parameters, and the FLOPs of the whole run."""
         setting = settings.build(self.resolved, open_data=sources.stand_in if self.missing_data else sources.open_data)
         flops = Step(setting, plugins.interventions(setting)).flops
         return setting.decoder.parameter_count(), flops * self.resolved.train.steps
@@ -63,17 +66,26 @@ class PlannedRun:
         return configs.override(self.condition.point.config, {"seed": self.seed, "name": self.condition.name} | start)
 
 
-def conditions_of(points: Sequence[Point], dry_run: bool) -> list[PlannedCondition]:
-    """One for each set of points that are the same run. A dry run does without the data."""
+def conditions_of(
+    points: Sequence[Point], dry_run: bool, stored_names: Mapping[str, str] | None = None
+) -> list[PlannedCondition]:
+    """One for each set of points that are the same run. A dry run does without the data.
+
+    `stored_names` are those that the folder has given to conditions already, by the digest of their settings.
+    """
     by_name: dict[str, PlannedCondition] = {}
     by_point: dict[int, PlannedCondition] = {}
     for point in points:
         try:
-            found = _check(point, by_point[id(point.after)] if point.after else None, dry_run)
+            found = _check(point, by_point[id(point.after)] if point.after else None, dry_run, stored_names or {})
         except UserError as error:
             raise UserError(f"{error}\n(In {point}.)") from None
         by_point[id(point)] = condition = by_name.setdefault(found.name, found)
         condition.grids.append(point.grid)
+        # The one run takes the metrics of every point that it stands for.
+        condition.point = dataclasses.replace(
+            condition.point, config=registry.with_plugins_of(condition.point.config, point.config)
+        )
     return list(by_name.values())
 
 
@@ -89,7 +101,7 @@ def runs_of(planned: Sequence[PlannedCondition], seeds: Sequence[int]) -> list[P
 
 
 def share(runs: Sequence[PlannedRun], task: int, tasks: int) -> list[PlannedRun]:
-    """One task's runs. Tasks get about equal arithmetic, and a run goes with the one that it starts from."""
+    """One task's runs. Tasks get about equal FLOPs, and a run goes with the one that it starts from."""
     if tasks == 1:
         return list(runs)
     costs: collections.Counter[str] = collections.Counter()
@@ -102,7 +114,9 @@ def share(runs: Sequence[PlannedRun], task: int, tasks: int) -> list[PlannedRun]
     return [run for run in runs if owners[run.root.name] == task]
 
 
-def _check(point: Point, after: PlannedCondition | None, dry_run: bool) -> PlannedCondition:
+def _check(
+    point: Point, after: PlannedCondition | None, dry_run: bool, stored_names: Mapping[str, str]
+) -> PlannedCondition:
     missing = []
 
     def open_data(config: ConfigDict) -> sources.Data:
@@ -120,6 +134,11 @@ def _check(point: Point, after: PlannedCondition | None, dry_run: bool) -> Plann
     weights = setting.config.init.weights
     if weights and not after and not storage.as_path(weights).exists():
         raise UserError(f"init.weights: there is no run folder or .safetensors file at {weights}.")
-    keys = conditions.settings_of(setting.config, setting.data.record, after.name if after else None)
-    absent = missing[0] if missing else None
-    return PlannedCondition(conditions.name(keys), keys, point, after, setting.config, absent)
+    catalog = plugins.catalog(setting)
+    keys, earlier_keys = (
+        conditions.settings_of(setting.config, setting.data.record, each, after.name if after else None)
+        for each in (catalog, catalog.as_first_released())
+    )
+    keys = earlier_keys if conditions.digest(earlier_keys) in stored_names else keys
+    name = stored_names.get(conditions.digest(keys)) or conditions.name(keys, catalog)
+    return PlannedCondition(name, keys, point, after, setting.config, catalog, missing[0] if missing else None)

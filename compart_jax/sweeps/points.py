@@ -9,7 +9,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from compart_jax import config as configs
-from compart_jax.config import resolving
+from compart_jax.config import history, registry
 from compart_jax.errors import UserError, suggest
 from compart_jax.sweeps.design import Experiment, Grid
 
@@ -27,8 +27,13 @@ class Point:
         return " ".join([f"grid '{self.grid.name}'", *(f"{key}={value}" for key, value in self.values.items())])
 
 
-def expand(experiment: Experiment, axes: Axes, overrides: Mapping[str, Any], only: Sequence[str]) -> list[Point]:
-    """An axis replaces its namesake in the grids that have one. If none has, every grid gets it."""
+def expand(
+    experiment: Experiment, axes: Axes, overrides: Mapping[str, Any], only: Sequence[str], revision: int | None = None
+) -> list[Point]:
+    """An axis replaces its namesake in the grids that have one. If none has, every grid gets it.
+
+    `revision` takes the defaults of an earlier release.
+    """
     if both := axes.keys() & overrides.keys():
         raise UserError(f"{min(both)} is given as --config.{min(both)} and as --grid.{min(both)}. Keep one.")
     grids = _chosen(experiment.grids, only)
@@ -40,7 +45,8 @@ def expand(experiment: Experiment, axes: Axes, overrides: Mapping[str, Any], onl
                 f"--config.{min(fixed)} would undo what makes '{grid.name}' the baseline. "
                 f"To set it in the other runs, use --grid.{min(fixed)}."
             )
-        base = configs.override(_load(grid, experiment.scale), grid.settings)
+        loaded = _load(grid, experiment.scale)
+        base = configs.override(loaded if revision is None else history.at_revision(loaded, revision), grid.settings)
         given = {key: axes[key] for key in axes if key in grid.axes or key not in known | grid.settings.keys()}
         own = {**grid.axes, **given}
         own = {key: as_list(key, values) for key, values in own.items() if key not in overrides}
@@ -50,7 +56,7 @@ def expand(experiment: Experiment, axes: Axes, overrides: Mapping[str, Any], onl
             values = dict(zip(own, combination, strict=True))
             config = configs.override(base, values | dict(overrides))
             if config.compartments == 1:
-                config = configs.override(config, dict.fromkeys(resolving.PAIR_SWITCHES, 0))
+                config = _without_pairs(config)
             points.append(Point(grid, values, config, _predecessor(grid, values, points)))
     return points
 
@@ -60,6 +66,13 @@ def as_list(key: str, values: Any) -> list[Any]:
     if not listed:
         raise UserError(f"The axis {key} has no values. Give it one or more, as in --grid.{key}=1,2.")
     return listed
+
+
+def _without_pairs(config: ConfigDict) -> ConfigDict:
+    """With one compartment, an intervention between compartments is the baseline."""
+    catalog = registry.catalog(config)
+    switches = [switch for switch, entry in catalog.switches.items() if entry.spec.between_compartments]
+    return configs.override(config, {switch: catalog.defaults[switch] for switch in switches})
 
 
 def _chosen(grids: Sequence[Grid], only: Sequence[str]) -> list[Grid]:

@@ -1,4 +1,4 @@
-"""Trains a sweep's runs one after another, and goes on past those that fail. All hosts follow the first one's word."""
+"""Trains a sweep's runs in turn, and goes on past those that fail. Process 0 broadcasts each decision."""
 
 import collections
 import contextlib
@@ -16,6 +16,7 @@ from compart_jax.io import records, storage
 from compart_jax.sweeps import ledger
 from compart_jax.sweeps.planning import PlannedRun
 from compart_jax.train import train
+from compart_jax.training.workdir import lacks_plugins
 
 _LOCK = ".sweep.lock"
 
@@ -64,11 +65,15 @@ def _claim(stack: contextlib.ExitStack, run: PlannedRun, workdir: epath.Path, wa
 
 
 def _is_finished(run: PlannedRun, workdir: epath.Path) -> bool:
+    def look() -> bool:
+        summary, folder = records.read_summary(workdir / run.name), workdir / run.name
+        is_whole = summary is not None and summary.get("step") == run.condition.resolved.train.steps
+        return is_whole and not lacks_plugins(folder, run.condition.point.config)
+
     try:
-        summary = hosts.from_process_zero(lambda: records.read_summary(workdir / run.name))
+        return hosts.from_process_zero(look)
     except ReportedError:  # Training meets the same fault, and then it counts as this run's failure.
         return False
-    return summary is not None and summary.get("step") == run.condition.resolved.train.steps
 
 
 def _attempt(run: PlannedRun, workdir: epath.Path, quiet: bool) -> str | None:

@@ -8,6 +8,7 @@ import concurrent.futures
 import contextlib
 import json
 import logging
+import types
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
@@ -15,12 +16,13 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
+from orbax.checkpoint import checkpoint_managers as policies
 
 from compart_jax.distributed import hosts
 from compart_jax.errors import ReportedError, UserError, first_line
 from compart_jax.io import records, storage
 from compart_jax.model import Params
-from compart_jax.training.step import State
+from compart_jax.training.state import State
 
 # The one before the newest is there to fall back on.
 _NEWEST_KEPT = 2
@@ -36,7 +38,10 @@ class Checkpoints:
     """
 
     def __init__(self, folder: epath.Path, permanent: Collection[int]) -> None:
-        self._folder, self._permanent = folder / records.CHECKPOINTS, permanent
+        self._folder = folder / records.CHECKPOINTS
+        self._policy = policies.AnyPreservationPolicy(
+            [policies.LatestN(_NEWEST_KEPT), policies.CustomSteps(list(permanent))]
+        )
         hosts.from_process_zero(self._remove_unfinished)
         self._steps = hosts.from_process_zero(lambda: steps(folder))
         self._saving: tuple[int, Sequence[records.Record]] = (0, ())
@@ -92,7 +97,7 @@ class Checkpoints:
             warn(f"checkpoint {bad_step} is damaged ({reason}), so the run falls back to checkpoint {step}.")
             self._remove(bad_step)
         hosts.gather(None)
-        return step, State(stored["params"], abstract.moments._replace(**stored["moments"]))
+        return step, _from_stored(stored, abstract)
 
     def rows(self, step: int) -> list[records.Record]:
         """The rows that were saved with a checkpoint."""
@@ -105,9 +110,12 @@ class Checkpoints:
     def _finish(self, step: int) -> None:
         self._orbax.wait_until_finished()
         self._steps = sorted([*self._steps, step])
-        for old in self._steps[:-_NEWEST_KEPT]:
-            if old not in self._permanent:
-                self._remove(old)
+        held: list[Any] = [types.SimpleNamespace(step=each) for each in self._steps]
+        for old, kept in zip(
+            held, self._policy.should_preserve(held, context=policies.PreservationContext()), strict=True
+        ):
+            if not kept:
+                self._remove(old.step)
 
     def _remove(self, step: int) -> None:
         """First marks it as unfinished, so that a crash leaves no half of a checkpoint."""
@@ -214,8 +222,15 @@ def _damage(path: epath.Path) -> str | None:
 
 
 def _as_stored(state: State) -> dict[str, Any]:
-    # Plain dicts, so that the format does not follow Optax's classes.
-    return {"params": state.params, "moments": state.moments._asdict()}
+    # Plain dicts, so that the format follows neither Optax's classes nor a plug-in's.
+    carried = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(state[2:]))}
+    return {"params": state.params, "moments": state.adam._asdict()} | ({"carried": carried} if carried else {})
+
+
+def _from_stored(stored: dict[str, Any], like: State) -> State:
+    carried = stored.get("carried", {})
+    states = jax.tree.unflatten(jax.tree.structure(like[2:]), [carried[str(index)] for index in range(len(carried))])
+    return State(stored["params"], like.adam._replace(**stored["moments"]), *states)
 
 
 @contextlib.contextmanager

@@ -2,18 +2,18 @@
 
 import io
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import tqdm
 from ml_collections import ConfigDict
 
+from compart_jax.config.spec import Measure
 from compart_jax.data.sources import Source, Text
 from compart_jax.facts.summary import fact_lines
 from compart_jax.io import records
 from compart_jax.setting import Setting
 from compart_jax.training.input_pipeline import Batches
-
-_COLUMNS = ("val_loss", "cosine", "translation_loss")
 
 
 def count(number: float) -> str:
@@ -42,8 +42,8 @@ class _Lines(io.TextIOBase):
 
 
 class Display:
-    def __init__(self, enabled: bool) -> None:
-        self._enabled = enabled
+    def __init__(self, enabled: bool, measures: Mapping[str, Measure]) -> None:
+        self._enabled, self.measures = enabled, measures
         self._bar: Any = None
 
     def say(self, text: str) -> None:
@@ -110,8 +110,9 @@ class Display:
         if self._bar is not None:
             self._bar.close()
 
-    def evaluation(self, row: records.Record) -> None:
-        self.say(f"step {row['step']:>7,}" + "".join(f"  {key} {row[key]:.4f}" for key in _COLUMNS if key in row))
+    def evaluation(self, step: int, measured: records.Record) -> None:
+        names = ["val_loss", *records.measure_names(measured)]
+        self.say(f"step {step:>7,}" + "".join(f"  {name} {measured[name]:.4f}" for name in names))
 
     def conclude(self, summary: records.Record) -> None:
         losses = summary["val_loss_by_compartment"]
@@ -120,12 +121,12 @@ class Display:
         for index, loss in enumerate(losses):
             self.say(f"{index:>11}  {loss:8.4f}" + (f"  {bits[index]:9.4f}" if bits and bits[index] else ""))
         self.say(f"{'mean':>11}  {summary['val_loss']:8.4f}\n")
-        if "cosine" in summary:
-            self.say(f"cosine between compartments  {summary['cosine']:.4f}")
-        if "translation_loss" in summary:
-            self.say(f"translation loss             {summary['translation_loss']:.4f}")
+        named = {name: measure.axis or measure.label for name, measure in self.measures.items()}
+        for name, label in (named | {name: name for name in summary.get(records.OTHER_MEASURES, ())}).items():
+            if summary.get(name) is not None:
+                self.say(f"{label:<27}  {summary[name]:.4f}")
         for line in fact_lines(summary):
             self.say(line)
         if summary["tokens_per_second"]:
-            share = f" ({summary['share_of_peak']:.0%} of peak)" if "share_of_peak" in summary else ""
+            share = f" ({summary['share_of_peak']:.0%} MFU)" if "share_of_peak" in summary else ""
             self.say(f"tokens a second              {summary['tokens_per_second']:,.0f}{share}")

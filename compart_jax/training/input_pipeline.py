@@ -1,5 +1,6 @@
 """A step's batch as a pure function of the seed and the step, and a prefetched stream of them."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from compart_jax import draws
 from compart_jax.data.sources import Source, Text
+from compart_jax.errors import UserError
 from compart_jax.hooks import Intervention, Rows, Setting
 
 _PREFETCHED_BATCHES = 16
@@ -16,37 +18,41 @@ _PREFETCHED_BATCHES = 16
 
 class Batch(NamedTuple):
     rows: Rows
-    offsets_B: Any  # Where in each row the fast loss samples.
+    offsets_B: Any  # Where in each sequence the fast loss samples.
     inputs: dict[str, Any]  # By intervention.
 
 
 class Batches:
-    """Each batch has the compartments in proportion to their weights, as nearly as whole rows allow.
+    """Each batch has the compartments in proportion to their weights, as nearly as whole sequences allow.
 
-    Compartments with one source take their rows from one sequence, so runs with one seed see the same text at any c.
+    Compartments with one source take turns at one order of its text, so runs with one seed read the same at any c.
     """
 
     def __init__(self, setting: Setting, interventions: Mapping[str, Intervention]) -> None:
         config, sources = setting.config, setting.data.sources
         self._interventions, self._sources = interventions, sources
         self._seed, self._size, self._length = config.data.seed, config.train.batch_size, config.model.context
-        # Neighbours in a batch share a source, which bounds the rows that a source gives in one step.
-        self._order = np.argsort([sources.index(source) for source in sources], kind="stable")
-        shares = np.array(config.data.weights) / sum(config.data.weights)
-        self._borders = np.cumsum(shares[self._order])[:-1]
-        self._reads = {source: np.array([other is source for other in sources]) for source in sources}
-        self._quotas = {
-            source: math.ceil(shares[reads].sum() * self._size - 1e-9) for source, reads in self._reads.items()
+        self._weights_C = np.array(config.data.weights)
+        self._schedules = {
+            name: each
+            for name, each in interventions.items()
+            if type(each).compartment_weights is not Intervention.compartment_weights
         }
+        # Neighbours in a batch share a source, which bounds the sequences that a source gives in one step.
+        self._order = np.argsort([sources.index(source) for source in sources], kind="stable")
+        self._reads = {source: np.array([other is source for other in sources]) for source in sources}
+        self._quotas = functools.lru_cache(16)(self._count_quotas)
+        self._taken_before = [np.zeros(len(self._reads), np.int64)]
 
     def at(self, step: int, numbers: np.ndarray | None = None) -> Batch:
-        """The rows with these `numbers` of the batch for `step`, counted from 0. By default, all of them."""
+        """The sequences with these `numbers` of the batch for `step`, counted from 0. By default, all of them."""
         numbers = np.arange(self._size) if numbers is None else numbers
         points = (np.arange(self._size) + draws.uniform(self._seed, "compartments", step)) / self._size
-        compartments = self._order[np.searchsorted(self._borders, points, "right")].astype(np.int32)
+        borders = np.cumsum(np.array(self._shares(step))[self._order])[:-1]
+        compartments = self._order[np.searchsorted(borders, points, "right")].astype(np.int32)
         tokens = np.empty((len(numbers), self._length), np.int32)
-        for source, reads in self._reads.items():
-            indices = step * self._quotas[source] + np.cumsum(reads[compartments]) - 1
+        for (source, reads), first in zip(self._reads.items(), self._taken(step), strict=True):
+            indices = first + np.cumsum(reads[compartments]) - 1
             chosen = reads[compartments[numbers]]
             tokens[chosen] = source.rows("train", indices[numbers[chosen]])
 
@@ -63,5 +69,30 @@ class Batches:
 
     def epochs(self, steps: int) -> dict[Source, float]:
         """How many times a run of this length goes through each corpus."""
-        texts = (source for source in self._quotas if isinstance(source, Text))
-        return {text: steps * self._quotas[text] / text.epoch_rows for text in texts}
+        taken = zip(self._reads, self._taken(steps).tolist(), strict=True)
+        return {source: count / source.epoch_rows for source, count in taken if isinstance(source, Text)}
+
+    def _shares(self, step: int) -> tuple[float, ...]:
+        weights_C = self._weights_C
+        for name, intervention in self._schedules.items():
+            weights_C = np.asarray(intervention.compartment_weights(step, weights_C.copy()), float)
+            if weights_C.shape != self._weights_C.shape or weights_C.min() < 0 or not 0 < weights_C.sum() < math.inf:
+                raise UserError(
+                    f"At step {step:,}, {name} gives the compartments the weights {weights_C}. "
+                    f"They must be {len(self._weights_C)} numbers of 0 or more, and not all 0."
+                )
+        return tuple(weights_C / sum(weights_C.tolist()))
+
+    def _count_quotas(self, shares: tuple[float, ...]) -> np.ndarray:
+        """The most sequences that each source gives to one batch."""
+        return np.array(
+            [math.ceil(np.array(shares)[reads].sum() * self._size - 1e-9) for reads in self._reads.values()]
+        )
+
+    def _taken(self, step: int) -> np.ndarray:
+        """How far each source's order has been read before this step."""
+        if not self._schedules or len(self._reads) == 1:
+            return step * self._quotas(self._shares(0))
+        while (known := len(self._taken_before)) <= step:
+            self._taken_before.append(self._taken_before[-1] + self._quotas(self._shares(known - 1)))
+        return self._taken_before[step]

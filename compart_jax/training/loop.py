@@ -21,7 +21,8 @@ from compart_jax.training.input_pipeline import Batches
 from compart_jax.training.metric_writers import MetricWriter
 from compart_jax.training.schedule import Schedule
 from compart_jax.training.signals import StopRequest, StopVote
-from compart_jax.training.step import Scalars, State, Step
+from compart_jax.training.state import State
+from compart_jax.training.step import Scalars, Step
 from compart_jax.training.throughput import ThroughputMeter
 
 # The host reads a step's loss this many steps late, so that the devices always have work queued.
@@ -50,17 +51,18 @@ class Loop:
         self._meter = ThroughputMeter(self._tokens_per_step)
         self._unread: collections.deque[tuple[int, Scalars]] = collections.deque()
         self._scalars: dict[str, float] = {}
+        self._measured: records.Record = {}
         self._vote = StopVote(self.stop, self.setting, _STEPS_AHEAD)
         self._profile = contextlib.ExitStack()
         self._all_finite = self.setting.jit(
             lambda tree: jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
         )
 
-    def run(self, state: State, resumed_step: int | None) -> records.Record:
-        """Trains to the last step, and returns the summary."""
+    def run(self, state: State, resumed_step: int | None, evaluate_again: bool = False) -> records.Record:
+        """Trains to the last step, and returns the summary. `evaluate_again` is for a metric that was added since."""
         start, last = resumed_step or 0, self.schedule.last
         recorded = any(row["step"] == start for row in records.evaluations(self.writer.rows))
-        if start in self.schedule.evaluations and not recorded:
+        if start in self.schedule.evaluations and (evaluate_again or not recorded):
             self._record(start, state)
         self._save_if_due(start, state, self._vote())
 
@@ -78,9 +80,12 @@ class Loop:
         summary = self._summary()
         for entries, files in conclusions:
             summary |= entries
+            self._measured |= entries
             for name in files if hosts.is_process_zero() else ():
                 storage.write_whole(self.folder / name, files[name])
-        return summary
+        # The report could not otherwise tell them from the scalars that a step logs.
+        undeclared = [name for name in records.measure_names(self._measured) if name not in self.display.measures]
+        return summary | ({records.OTHER_MEASURES: undeclared} if undeclared else {})
 
     def _after_step(self, step: int, state: State, steps_here: int) -> None:
         schedule = self.schedule
@@ -109,12 +114,12 @@ class Loop:
     def _record(self, step: int, state: State) -> None:
         row = {"step": step, "tokens": step * self._tokens_per_step, "loss": self.update.loss_name, **self._scalars}
         if step:
-            row["learning_rate"] = optimizer.learning_rate(self.setting.config, step - 1)
+            row["learning_rate"] = optimizer.learning_rate(self.setting.config.optimizer, step - 1, self.schedule.last)
         if step in self.schedule.evaluations:
-            for metric in self.metrics.values():
-                row |= metric(state.params)
+            self._measured = {key: x for metric in self.metrics.values() for key, x in metric(state.params).items()}
+            row |= self._measured
             self._require_finite(step, {"val_loss": row["val_loss"]})
-            self.display.evaluation(row)
+            self.display.evaluation(step, self._measured)
         else:
             # Evaluations hold no timing, so that they repeat bit for bit.
             row |= self._speed(self._meter.recent, self.update.flops_at(step - 1))
@@ -124,7 +129,7 @@ class Loop:
     def _save_if_due(self, step: int, state: State, signal_number: int) -> None:
         self.checkpoints.check()
         if self.schedule.saves(step) or signal_number:
-            if not self._all_finite(state):
+            if not self._all_finite((state.params, state.adam)):
                 raise self._diverged(step, "a parameter is not finite")
             self.confirm_claim()
             self.writer.make_durable()

@@ -1,53 +1,57 @@
-"""AdamW as the paper has it. Its settings are inputs of the step, so one program serves a whole sweep."""
+"""AdamW as the paper has it. Its hyperparameters are inputs of the step, so one program serves a whole sweep.
+
+`config` is the `optimizer` section throughout.
+"""
 
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from ml_collections import ConfigDict
 
 from compart_jax.model import Params
 
-Rates = dict[str, np.float32]
+Hyperparameters = dict[str, np.float32]
 
 
-def learning_rate(config: ConfigDict, step: int) -> float:
+def learning_rate(config: ConfigDict, step: int, last_step: int) -> float:
     """The rate of the update that follows `step` finished ones."""
-    settings = config.optimizer
-    if step < settings.warmup_steps:
-        return settings.learning_rate * (step + 1) / (settings.warmup_steps + 1)
-    if settings.schedule == "constant":
-        return settings.learning_rate
-    progress = (step - settings.warmup_steps) / max(1, config.train.steps - settings.warmup_steps)
+    if step < config.warmup_steps:
+        return config.learning_rate * (step + 1) / (config.warmup_steps + 1)
+    if config.schedule == "constant":
+        return config.learning_rate
+    progress = (step - config.warmup_steps) / max(1, last_step - config.warmup_steps)
     remaining = (1 + math.cos(math.pi * progress)) / 2
-    return settings.learning_rate * (settings.final_fraction + (1 - settings.final_fraction) * remaining)
+    return config.learning_rate * (config.final_fraction + (1 - config.final_fraction) * remaining)
 
 
-def rates(config: ConfigDict, step: int) -> Rates:
-    settings = config.optimizer
+def hyperparameters(config: ConfigDict, step: int, last_step: int) -> Hyperparameters:
     return {
-        "learning_rate": np.float32(learning_rate(config, step)),
-        "weight_decay": np.float32(settings.weight_decay),
-        "clip_norm": np.float32(settings.clip_norm),
+        "learning_rate": np.float32(learning_rate(config, step, last_step)),
+        "weight_decay": np.float32(config.weight_decay),
+        "clip_norm": np.float32(config.clip_norm),
     }
 
 
-def init(params: Params) -> optax.OptState:
+def init(params: Params) -> optax.ScaleByAdamState:
     return optax.scale_by_adam().init(params)
 
 
-def update(
-    config: ConfigDict, rates: Rates, params: Params, moments: optax.OptState, grads: Params
-) -> tuple[Params, optax.OptState, jax.Array]:
-    """New parameters and moments, and the gradient's norm before clipping."""
-    settings = config.optimizer
-    norm = optax.tree.norm(grads)
-    clipped = optax.tree.scale(rates["clip_norm"] / jax.numpy.maximum(norm, rates["clip_norm"]), grads)
-    directions, moments = optax.scale_by_adam(settings.beta1, settings.beta2, settings.epsilon).update(clipped, moments)
-
-    def moved(param: jax.Array, direction: jax.Array) -> jax.Array:
-        decay = rates["weight_decay"] * param if param.ndim >= 2 else 0.0
-        return param - rates["learning_rate"] * (direction + decay)
-
-    return jax.tree.map(moved, params, directions), moments, norm
+def updates(
+    config: ConfigDict, hyperparameters: Hyperparameters, grads: Params, adam: optax.ScaleByAdamState, params: Params
+) -> tuple[Params, optax.ScaleByAdamState, jax.Array]:
+    """What to add to the parameters, Adam's next state, and the gradient's norm before clipping."""
+    norm, limit = optax.tree.norm(grads), hyperparameters["clip_norm"]
+    adamw = optax.chain(
+        # Optax's own clipping would take the norm again, and round otherwise than stored runs did.
+        optax.scale(limit / jnp.maximum(norm, limit)),
+        optax.scale_by_adam(config.beta1, config.beta2, config.epsilon),
+        optax.add_decayed_weights(hyperparameters["weight_decay"], jax.tree.map(lambda x: x.ndim >= 2, params)),
+        optax.scale_by_learning_rate(hyperparameters["learning_rate"]),
+    )
+    # Adam is the only link with a state.
+    clip, _, *others = adamw.init(params)
+    changes, (_, adam, *_) = adamw.update(grads, (clip, adam, *others), params)
+    return changes, adam, norm

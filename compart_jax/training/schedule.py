@@ -19,11 +19,11 @@ def log_spaced(first: int, last: int, per_decade: int) -> set[int]:
 class Schedule:
     """A step's number counts the updates that are done."""
 
-    def __init__(self, config: ConfigDict) -> None:
-        self.last = config.train.steps
-        self.evaluations = {0, self.last} | log_spaced(config.eval.first, self.last, config.eval.per_decade)
-        self.permanent = log_spaced(_FIRST_PERMANENT, self.last, config.checkpoint.keep_per_decade)
-        self._log_every, self._save_every = config.log.every, config.checkpoint.every
+    def __init__(self, last: int, evaluation: ConfigDict, checkpoint: ConfigDict, log: ConfigDict) -> None:
+        self.last = last
+        self.evaluations = {0, self.last} | log_spaced(evaluation.first, self.last, evaluation.per_decade)
+        self.permanent = log_spaced(_FIRST_PERMANENT, self.last, checkpoint.keep_per_decade)
+        self._log_every, self._save_every = log.every, checkpoint.every
 
     def logs(self, step: int) -> bool:
         return step % self._log_every == 0

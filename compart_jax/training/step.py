@@ -1,32 +1,35 @@
 """The training step: one pure, jitted update of the state."""
 
 import functools
+import inspect
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
 from compart_jax.distributed import sharding
-from compart_jax.hooks import Intervention, Params, Rows, Setting, StepView, VocabMap
+from compart_jax.hooks import Intervention, Params, Rows, Setting, StateView, StepView, VocabMap
 from compart_jax.losses.fast import FastLoss
 from compart_jax.losses.kernels.xla import Tiled
 from compart_jax.metrics import scoring
 from compart_jax.training import optimizer
 from compart_jax.training.input_pipeline import Batch
+from compart_jax.training.state import State, shardings
 
 Scalars = dict[str, jax.Array]
-
-
-class State(NamedTuple):
-    params: Params  # The model's, and under "interventions" those of each that has its own.
-    moments: optax.OptState
+ByName = dict[str, Any]  # An entry for each intervention.
+Reported = tuple[Scalars, ByName]  # What the forward pass logs, and what the interventions observe of it.
 
 
 class Step:
     def __init__(self, setting: Setting, interventions: Mapping[str, Intervention]) -> None:
         self._setting, self._interventions = setting, interventions
+        transformations = {name: each.optax_transformation() for name, each in interventions.items()}
+        self._transformations = {
+            name: optax.with_extra_args_support(each) for name, each in transformations.items() if each is not None
+        }
         vocab, mesh = setting.vocab, setting.mesh
         self._fast_loss = None
         if setting.config.train.loss == "fast" and vocab.blocks > 1:
@@ -34,10 +37,11 @@ class Step:
             self._fast_loss = FastLoss(mesh, vocab.blocks, vocab.base_size, kernel)
 
         shapes = jax.eval_shape(lambda: self._initial_state(jax.random.key(0), None))
-        self.shardings = sharding.of_parameters(mesh, shapes)
+        self.shardings = shardings(mesh, shapes)
         self.abstract_state = jax.tree.map(_placed, shapes, self.shardings)
         results = self.shardings, sharding.replicated(mesh)
         self._update = setting.jit(self._next_state, donate_argnums=0, static_argnums=4, out_shardings=results)
+        self._change = setting.jit(self._changed, donate_argnums=0, static_argnums=2, out_shardings=self.shardings)
         self._vocab: VocabMap | None = None
 
     @property
@@ -47,7 +51,7 @@ class Step:
 
     @property
     def flops(self) -> int:
-        """The arithmetic of the run's average step."""
+        """The FLOPs of the run's average step."""
         train = self._setting.config.train
         exact_share = min(1, train.exact_steps / max(1, train.steps))
         return round(exact_share * self.flops_at(0) + (1 - exact_share) * self.flops_at(train.exact_steps))
@@ -65,20 +69,24 @@ class Step:
     def initial_state(self, weights: Params | None = None) -> State:
         """The state at step 0, from the init seed or from the model's `weights` on the host."""
         setting = self._setting
-        seed = sharding.put(
-            jax.random.key_data(jax.random.key(setting.config.init.seed)), sharding.replicated(setting.mesh)
-        )
+        seed = setting.replicate(jax.random.key_data(jax.random.key(setting.config.init.seed)))
         weights = weights and sharding.put(weights, sharding.of_parameters(setting.mesh, weights))
         initialize = setting.jit(self._initial_state, out_shardings=self.shardings)
         return initialize(seed, weights)
 
     def __call__(self, state: State, batch: Batch, step: int) -> tuple[State, Scalars]:
         """The state after this host's part of a batch. The old state's memory is reused."""
-        mesh, whole = self._setting.mesh, sharding.replicated(self._setting.mesh)
-        self._vocab = self._vocab or sharding.put(self._setting.vocab, whole)
-        inputs, rates = sharding.put((batch.inputs, optimizer.rates(self._setting.config, step)), whole)
-        rows, offsets = sharding.put_rows(mesh, batch[:2])
-        return self._update(state, self._vocab, Batch(rows, offsets, inputs), rates, self._is_fast(step))
+        setting = self._setting
+        self._vocab = self._vocab or setting.replicate(setting.vocab)
+        inputs, hyperparameters = setting.replicate((batch.inputs, self._hyperparameters(step)))
+        for name, intervention in self._interventions.items():
+            if intervention.changes_state_at(step):
+                state = self._change(state, inputs[name], name)
+        rows, offsets = sharding.put_rows(setting.mesh, batch[:2])
+        return self._update(state, self._vocab, Batch(rows, offsets, inputs), hyperparameters, self._is_fast(step))
+
+    def _hyperparameters(self, step: int) -> optimizer.Hyperparameters:
+        return optimizer.hyperparameters(self._setting.config.optimizer, step, self._setting.config.train.steps)
 
     def _is_fast(self, step: int) -> bool:
         return self._fast_loss is not None and step >= self._setting.config.train.exact_steps
@@ -87,10 +95,10 @@ class Step:
         """The last step, for batches like this whole one, ready to compile. It needs no real device."""
         by_rows, whole = sharding.by_rows(self._setting.mesh), sharding.replicated(self._setting.mesh)
         rows, offsets = jax.tree.map(lambda x: _placed(x, by_rows), batch[:2])
-        small = self._setting.vocab, batch.inputs, optimizer.rates(self._setting.config, 0)
-        vocab, inputs, rates = jax.tree.map(lambda x: _placed(x, whole), small)
+        small = self._setting.vocab, batch.inputs, self._hyperparameters(0)
+        vocab, inputs, hyperparameters = jax.tree.map(lambda x: _placed(x, whole), small)
         fast = self._is_fast(max(0, self._setting.config.train.steps - 1))
-        return self._update.lower(self.abstract_state, vocab, Batch(rows, offsets, inputs), rates, fast)
+        return self._update.lower(self.abstract_state, vocab, Batch(rows, offsets, inputs), hyperparameters, fast)
 
     def _initial_state(self, key: jax.Array, weights: Params | None) -> State:
         params = weights or self._setting.decoder.init(key)
@@ -100,59 +108,93 @@ class Step:
             if own_params := intervention.parameters(jax.random.fold_in(key, index)):
                 own[name] = own_params
         params = params | ({"interventions": own} if own else {})
-        return State(params, optimizer.init(params))
+        own_states = {name: each.initial_own_state(params) for name, each in self._interventions.items()}
+        for name, intervention in self._interventions.items():
+            if extras := _tie_extras(intervention, params.get("interventions", {}).get(name, {}), own_states[name]):
+                params = intervention.tie(params, self._setting.vocab, intervention.inputs(0), **extras)
+        optax_states = {name: each.init(params) for name, each in self._transformations.items()}
+        return State(params, optimizer.init(params), own_states, optax_states)
+
+    def _changed(self, state: State, inputs: Any, name: str) -> State:
+        view = StateView(state.params, state.adam, state.own_states[name])
+        params, adam, own_state = self._interventions[name].change_state(view, inputs)
+        return State(params, adam, state.own_states | {name: own_state}, state.optax_states)
 
     def _next_state(
-        self, state: State, vocab: VocabMap, batch: Batch, rates: optimizer.Rates, fast: bool
+        self, state: State, vocab: VocabMap, batch: Batch, hyperparameters: optimizer.Hyperparameters, fast: bool
     ) -> tuple[State, Scalars]:
-        grads, scalars = self._gradients(state.params, vocab, batch, fast)
+        grads, (scalars, observed) = self._gradients(state, vocab, batch, fast)
         grads = jax.lax.with_sharding_constraint(grads, self.shardings.params)
-        params, moments, norm = optimizer.update(self._setting.config, rates, *state, grads)
-        return State(self._tied(params, vocab, batch.inputs), moments), scalars | {"grad_norm": norm}
 
-    def _tied(self, params: Params, vocab: VocabMap, inputs: dict[str, Any]) -> Params:
+        config, optax_states = self._setting.config.optimizer, {}
+        updates, adam, norm = optimizer.updates(config, hyperparameters, grads, state.adam, state.params)
+        for name, transformation in self._transformations.items():
+            updates, optax_states[name] = transformation.update(
+                updates, state.optax_states[name], state.params, inputs=batch.inputs[name]
+            )
+        params = self._tied(optax.apply_updates(state.params, updates), state.own_states, vocab, batch.inputs)
+
+        own_states = {
+            name: each.next_own_state(state.own_states[name], params, observed[name], batch.inputs[name])
+            for name, each in self._interventions.items()
+        }
+        return State(params, adam, own_states, optax_states), scalars | {"grad_norm": norm}
+
+    def _tied(self, params: Params, own_states: ByName, vocab: VocabMap, inputs: ByName) -> Params:
         for name, intervention in self._interventions.items():
-            params = intervention.tie(params, vocab, inputs[name])
+            extras = _tie_extras(intervention, params.get("interventions", {}).get(name, {}), own_states[name])
+            params = intervention.tie(params, vocab, inputs[name], **extras)
         return params
 
-    def _gradients(self, params: Params, vocab: VocabMap, batch: Batch, fast: bool) -> tuple[Params, Scalars]:
+    def _gradients(self, state: State, vocab: VocabMap, batch: Batch, fast: bool) -> tuple[Params, Reported]:
         parts = self._setting.config.train.microbatches
         gradient = jax.grad(functools.partial(self._loss, fast=fast), has_aux=True)
         if parts == 1:
-            return gradient(params, vocab, *batch)
+            return gradient(state.params, state.own_states, vocab, batch)
 
-        def add_part(total: Params, part: tuple[Rows, jax.Array]) -> tuple[Params, Scalars]:
-            grads, scalars = gradient(params, vocab, *sharding.split_rows(self._setting.mesh, part), batch.inputs)
-            return jax.lax.with_sharding_constraint(
-                optax.tree.add_scale(total, 1 / parts, grads), self.shardings.params
-            ), scalars
+        def add_part(total: Params, part: tuple[Rows, jax.Array]) -> tuple[Params, Reported]:
+            rows, offsets = self._setting.split_rows(part)
+            grads, reported = gradient(state.params, state.own_states, vocab, Batch(rows, offsets, batch.inputs))
+            total = optax.tree.add_scale(total, 1 / parts, grads)
+            return jax.lax.with_sharding_constraint(total, self.shardings.params), reported
 
-        # A part takes every n-th row, so that no row has to change its device.
+        # A part takes every n-th sequence, so that none has to change its device.
         split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), batch[:2])
-        grads, scalars = jax.lax.scan(add_part, optax.tree.zeros_like(params), split)
-        return grads, jax.tree.map(jnp.mean, scalars)
+        grads, by_part = jax.lax.scan(add_part, optax.tree.zeros_like(state.params), split)
+        scalars, observed = by_part
+        observed = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:]), observed)
+        return grads, (jax.tree.map(jnp.mean, scalars), observed)
 
     def _loss(
-        self, params: Params, vocab: VocabMap, rows: Rows, offsets_B: jax.Array, inputs: dict[str, Any], fast: bool
-    ) -> tuple[jax.Array, Scalars]:
-        decoder, params, ids_BxL = self._setting.decoder, self._tied(params, vocab, inputs), vocab.encode(*rows)
+        self, params: Params, own_states: ByName, vocab: VocabMap, batch: Batch, fast: bool
+    ) -> tuple[jax.Array, Reported]:
+        decoder, (rows, offsets_B, inputs) = self._setting.decoder, batch
+        params, ids_BxL = self._tied(params, own_states, vocab, inputs), vocab.encode(*rows)
         look_up = functools.partial(sharding.look_up, self._setting.mesh)
         block_outputs, hidden = decoder.apply(params, ids_BxL, rows.compartments_BxL, look_up=look_up)
         targets, counted = scoring.next_tokens(ids_BxL)
-        hidden = sharding.split_rows(self._setting.mesh, hidden)
-        loss_inputs = hidden, decoder.head(params), targets, counted / counted.sum()
+        loss_inputs = self._setting.split_rows(hidden), decoder.head(params), targets, counted / counted.sum()
         if fast and self._fast_loss:
             loss = self._fast_loss.total(*loss_inputs, offsets_B)
         else:
             loss = self._setting.exact_loss.total(*loss_inputs)
 
-        scalars = {"train_loss": loss}
+        scalars, observed = {"train_loss": loss}, {}
         for name, intervention in self._interventions.items():
             own_params = params.get("interventions", {}).get(name, {})
-            if extra := intervention.loss(StepView(params, vocab, rows, block_outputs, own_params, inputs[name])):
+            view = StepView(params, vocab, rows, block_outputs, own_params, inputs[name])
+            view.own_state = own_states[name]
+            if extra := intervention.loss(view):
                 loss += extra[0]
                 scalars |= extra[1]
-        return loss, scalars
+            observed[name] = intervention.observe_rows(view)
+        return loss, (scalars, observed)
+
+
+def _tie_extras(intervention: Intervention, own_params: Params, own_state: Any) -> ByName:
+    """The optional arguments that its `tie` names."""
+    wanted = inspect.signature(intervention.tie).parameters
+    return {name: value for name, value in (("own_params", own_params), ("own_state", own_state)) if name in wanted}
 
 
 def _placed(value: Any, placement: jax.sharding.Sharding) -> jax.ShapeDtypeStruct:

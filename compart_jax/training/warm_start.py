@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from compart_jax.config import resolving
+from compart_jax.config import registry
+from compart_jax.config.identity import identity
+from compart_jax.config.sections import flatten as flatten_config
 from compart_jax.errors import UserError
 from compart_jax.io import records, storage
 from compart_jax.model import Params, torch_weights
@@ -33,6 +35,13 @@ def read(setting: Setting) -> Params | None:
     return _fit(setting, checkpoint.read_weights(folder, step)[1], blocks * stored["data"]["vocab_size"] + 1)
 
 
+def fills_compartments(setting: Setting) -> bool:
+    """Whether an intervention initializes the other compartments from compartment 0."""
+    return any(
+        entry.spec.fills_compartments for entry in registry.catalog(setting.config).on(flatten_config(setting.config))
+    )
+
+
 def _check_same_ids(setting: Setting, stored: records.Record) -> None:
     name, old_data, new_data = setting.config.init.weights, stored["run"]["data"], setting.data.record
     tokenizers = old_data["tokenizer_fingerprint"], new_data["tokenizer_fingerprint"]
@@ -41,11 +50,12 @@ def _check_same_ids(setting: Setting, stored: records.Record) -> None:
             f"init.weights: {name} was trained with another tokenizer than the one that made {new_data['folder']}. "
             f"Prepare this data with the tokenizer in {old_data['folder']}."
         )
-    old = resolving.identity(records.settings_of(stored)) | {"vocab.shared_tokens": old_data["shared_tokens"]}
-    new = resolving.identity(setting.config) | {"vocab.shared_tokens": new_data["shared_tokens"]}
+    catalog = registry.catalog(setting.config)
+    old = identity(records.settings_of(stored), catalog) | {"vocab.shared_tokens": old_data["shared_tokens"]}
+    new = identity(setting.config, catalog) | {"vocab.shared_tokens": new_data["shared_tokens"]}
     binding: tuple[str, ...] = ("model.layers", "model.width", "model.head_size", "model.compartment_vectors")
     binding += ("model.kv_heads", "model.norm", "model.mlp", "model.tied_head", "data.vocab_size")
-    if old["compartments"] > 1 or not setting.config.init.duplicate:
+    if old["compartments"] > 1 or not fills_compartments(setting):
         binding += ("compartments", "vocab.")
     if old["facts.source"] and new["facts.source"] and not setting.config.train.steps:
         # Its answers would be filed under doses that it never got.
@@ -53,15 +63,18 @@ def _check_same_ids(setting: Setting, stored: records.Record) -> None:
         old, new = old | old_data["files"], new | new_data["files"]
     for key, value in old.items():
         if key.startswith(binding) and value != new.get(key):
-            cure = " To copy one compartment to many, set init.duplicate=true." if key == "compartments" else ""
+            fillers = [switch for switch, entry in catalog.switches.items() if entry.spec.fills_compartments]
+            cure = (
+                f" To copy one compartment to many, set {fillers[0]}=true." if key == "compartments" and fillers else ""
+            )
             values = "" if isinstance(value, list) else f" ({value} there, {new.get(key)} here)"
             raise UserError(f"init.weights: {name} differs from this run in {key}{values}.{cure}")
 
 
 def _fit(setting: Setting, found: Params, found_ids: int) -> Params:
-    """Pads the tables. One compartment's weights go to compartment 0, for duplication to copy."""
+    """Pads the tables. One compartment's weights go to compartment 0, for an intervention to copy."""
     name, vocab = setting.config.init.weights, setting.vocab
-    widened = setting.config.init.duplicate and found_ids == vocab.base_size + 1
+    widened = fills_compartments(setting) and found_ids == vocab.base_size + 1
     if found_ids != vocab.size and not widened:
         raise UserError(
             f"init.weights: {name} has {found_ids:,} ids, but {vocab.blocks} x {vocab.base_size:,} + 1 = "

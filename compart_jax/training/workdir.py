@@ -11,9 +11,13 @@ from typing import Any
 
 import jax
 from etils import epath
+from ml_collections import ConfigDict
 
 import compart_jax
-from compart_jax.config import loading, resolving
+from compart_jax.config import history, registry
+from compart_jax.config.catalog import Catalog
+from compart_jax.config.identity import can_continue, identity
+from compart_jax.config.sections import flatten
 from compart_jax.distributed import hosts
 from compart_jax.errors import UserError
 from compart_jax.io import records, storage
@@ -57,7 +61,7 @@ def _check_shared(folder: epath.Path) -> None:
 
 def check_hosts_agree(folder: epath.Path, setting: Setting) -> None:
     """Hosts with different flags or data would train on, and mix their results."""
-    config = loading.flatten(setting.config.to_dict())
+    config = flatten(setting.config.to_dict())
     # These may lie in another place on each host. The data counts by its fingerprints.
     own = {key: value for key, value in config.items() if key not in ("data.path", "plugins")}
     own |= {"data.sources": setting.data.record["sources"], "--workdir": str(folder)}
@@ -69,22 +73,35 @@ def check_hosts_agree(folder: epath.Path, setting: Setting) -> None:
             raise UserError("\n".join(["The hosts disagree:", *lines, "Give all of them the same command and data."]))
 
 
-def identity(settings: Any, data: dict[str, Any]) -> dict[str, Any]:
+def _run_identity(settings: Any, data: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
     """All that decides a run's results, but for its length where that changes no earlier step.
 
     The data counts by its fingerprint, so it may move.
     """
-    keys = resolving.identity(settings) | data.get("files", {})
+    keys = identity(settings, catalog) | data.get("files", {})
     del keys["data.path"]
     keys["data.sources"] = [fingerprint[:12] for fingerprint in data["sources"]]
-    if resolving.can_continue(keys):
+    if can_continue(keys):
         del keys["train.steps"]
-    # A plug-in without settings would leave no trace otherwise.
-    keys["plugins"] = [pathlib.PurePath(path).stem for path in settings["plugins"]]
     return keys | {"data fingerprint": data["fingerprint"][:12]}
 
 
-def check(folder: epath.Path, setting: Setting) -> None:
+def with_stored_defaults(folder: epath.Path, config: ConfigDict) -> ConfigDict:
+    """A run goes on with the defaults that it began with, whatever a later release has made of them."""
+    if not (folder / records.CONFIG).exists():
+        return config
+    return history.at_revision(config, records.read_config(folder).get("run", {}).get("revision", 0))
+
+
+def lacks_plugins(folder: epath.Path, config: ConfigDict) -> bool:
+    """Whether the config has a plug-in that the stored run has not. It may be the same run with one more metric."""
+    if not config.plugins or not (folder / records.CONFIG).exists():
+        return False
+    stored = {pathlib.PurePath(path).stem for path in records.read_config(folder)["plugins"]}
+    return any(pathlib.PurePath(path).stem not in stored for path in config.plugins)
+
+
+def check(folder: epath.Path, setting: Setting, catalog: Catalog) -> None:
     """Refuses a folder that holds a run of another config, or that would lose files which no run wrote."""
     if not (folder / records.CONFIG).exists():
         ours = (records.METRICS, records.SUMMARY, records.CHECKPOINTS)
@@ -92,8 +109,11 @@ def check(folder: epath.Path, setting: Setting) -> None:
             raise UserError(f"{folder} holds {found[0]} but no {records.CONFIG}. Choose another --workdir.")
         return
     stored = records.read_config(folder)
-    old = identity(records.settings_of(stored), stored["run"]["data"])
-    new = identity(setting.config, setting.data.record)
+    stored_catalog = registry.catalog_of_run(stored)
+    catalog = catalog if "catalog" in stored["run"] else catalog.as_first_released()
+    # Each side also gets the keys that only the other knows, at their defaults.
+    old = _run_identity(records.settings_of(stored), stored["run"]["data"], stored_catalog.beside(catalog))
+    new = _run_identity(setting.config, setting.data.record, catalog.beside(stored_catalog))
     # A key on one side only belongs to something that is switched off on the other, or to another plug-in.
     differing = [key for key in old.keys() & new.keys() if old[key] != new[key]] or old.keys() ^ new.keys()
     if differing:
@@ -104,7 +124,7 @@ def check(folder: epath.Path, setting: Setting) -> None:
         raise UserError("\n".join([f"{folder} holds a run of another config:", *lines, "Choose another --workdir."]))
 
 
-def describe(setting: Setting, step: Step) -> dict[str, Any]:
+def describe(setting: Setting, step: Step, catalog: Catalog) -> dict[str, Any]:
     """What `config.json` holds beside the config."""
     config = setting.config
     return {
@@ -114,6 +134,9 @@ def describe(setting: Setting, step: Step) -> dict[str, Any]:
         "tokens_per_step": config.train.batch_size * config.model.context,
         "flops_per_step": step.flops,
         "flops_of_first_step": step.flops_at(0),
+        "catalog": catalog.to_record(),
+        "notes": catalog.notes(config),
+        "revision": history.revision_of(config),
         "devices": {
             "kind": setting.device.device_kind,
             "count": setting.mesh.size,

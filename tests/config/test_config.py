@@ -1,14 +1,15 @@
-import pathlib
 import re
 
 import pytest
 
 from compart_jax import config, setting
-from compart_jax.config import defaults, resolving
+from compart_jax.config import identity as identities
+from compart_jax.config import registry, resolving
 from compart_jax.config.loading import flatten
 from compart_jax.data import compartments
 from compart_jax.errors import UserError
 from compart_jax.io import cli, files
+from tests.config import reference
 
 NAMES = sorted(path.stem for path in files.bundled("configs").glob("*.py"))
 
@@ -97,7 +98,7 @@ def test_overrides(words, key, value):
         ("optimizer.learning_rate=nan", "must be finite"),
         ("train.loss=fats", "Did you mean 'fast'"),
         ("model.width=50", "divide model.width"),
-        ("infonce.block=2", "blocks are 0 to 1"),
+        ("infonce.block=2", "layers are 0 to 1"),
         ("data.weights=1,2", "2 entries, but compartments is 8"),
         ("data.weights=0,0,0,0,0,0,0,0", "not all 0"),
         ("train.microbatches=3", "must divide train.batch_size"),
@@ -143,7 +144,7 @@ def test_derived_values_follow_overrides():
 
 def test_only_keys_that_change_results_are_in_a_run_s_identity():
     def identity(**overrides):
-        return resolving.identity(resolving.resolve(config.load("c8:smoke", overrides)))
+        return identities.identity(resolving.resolve(config.load("c8:smoke", overrides)), registry.catalog())
 
     assert identity() == identity(**{"infonce.rows": 99, "checkpoint.every": 7, "mesh.fsdp": 2, "name": "other"})
     for key, value in {"seed": 1, "train.loss": "fast", "data.weighting": "increasing", "eval.rows": 3}.items():
@@ -151,11 +152,5 @@ def test_only_keys_that_change_results_are_in_a_run_s_identity():
 
 
 def test_the_reference_documents_every_key_as_the_default_does():
-    page = (pathlib.Path(__file__).parents[2] / "docs" / "config.md").read_text()
-    comments = re.findall(r"^    (\w+)\.(\w+) = .*  # (.*)$", pathlib.Path(defaults.__file__).read_text(), re.M)
-    prefixes = {"config": "", "evaluation": "eval."}
-    meanings = {prefixes.get(section, f"{section}.") + leaf: text for section, leaf, text in comments}
-    values = flatten(config.default())
-    assert meanings.keys() == values.keys()
-    for key, text in meanings.items():
-        assert f"| `{key}` | `{values[key]!r}` | {text} |" in page
+    assert reference.meanings().keys() == flatten(config.default()).keys()
+    assert reference.table() in reference.PAGE.read_text(), "Run python -m tests.config.reference"

@@ -15,6 +15,8 @@ from tests import support
 
 EXAMPLE = pathlib.Path(__file__).parents[2] / "examples" / "c8_embedding_pull.py"
 SWITCHES = {
+    "active_forgetting": {"active_forgetting.every": 2},
+    "curriculum": {"curriculum.steps": 5},
     "adversarial": {"adversarial.weight": 0.5},
     "alignment": {"alignment.weight": 0.5},
     "code_switching": {"code_switching.ratio": 0.5},
@@ -31,7 +33,7 @@ def small(tmp_path):
     return {"data.path": support.write_corpus(tmp_path), "compartments": 3, "model.size": "1-32", "model.context": 8}
 
 
-MODULES = [info.name for info in pkgutil.iter_modules(interventions.__path__) if not info.name.startswith("_")]
+MODULES = [info.name for info in pkgutil.iter_modules(interventions.__path__) if info.name != "contrastive"]
 
 
 @pytest.mark.parametrize("name", [*MODULES, "embedding_pull"])

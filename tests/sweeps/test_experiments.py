@@ -102,7 +102,9 @@ def test_every_point_is_a_valid_run_with_the_papers_parameter_count(name, scale,
     experiment, found = planned(name, scale)
     assert len(found) >= 3 and {each.resolved.scale for each in found} == {scale}
     for quote in experiment.paper if scale == "paper" else ():
-        assert any(quote.speaks_of(each.settings, [grid.name for grid in each.grids]) for each in found), quote
+        assert any(
+            quote.speaks_of(each.settings, [grid.name for grid in each.grids], each.catalog) for each in found
+        ), quote
     for config in (each.resolved for each in found if scale == "paper"):
         count, width, size = config.compartments, config.model.width, config.data.vocab_size
         blocks = count if config.vocab.offset else 1
@@ -175,4 +177,6 @@ def test_every_point_on_facts_is_a_valid_run(name, scale, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     experiment, found = planned(name, scale)
     for quote in experiment.paper:
-        assert any(quote.speaks_of(each.settings, [grid.name for grid in each.grids]) for each in found), quote
+        assert any(
+            quote.speaks_of(each.settings, [grid.name for grid in each.grids], each.catalog) for each in found
+        ), quote

@@ -13,7 +13,7 @@ import pytest
 from compart_jax import analysis
 from compart_jax import config as configs
 from compart_jax import sweep as command
-from compart_jax.config import resolving
+from compart_jax.config import registry, resolving
 from compart_jax.errors import DivergedError, StoppedBySignal, UserError
 from compart_jax.io import cli, records
 from compart_jax.sweep import Experiment, Grid, sweep
@@ -25,7 +25,12 @@ DATA = {"fingerprint": "a" * 64, "sources": ["a" * 64]}
 
 
 def name_of(spec, overrides=None, data=DATA):
-    return conditions.name(conditions.settings_of(resolving.resolve(configs.load(spec, overrides)), data))
+    loaded = configs.load(spec, overrides)
+    return name_of_resolved(resolving.resolve(loaded), registry.catalog(loaded), data)
+
+
+def name_of_resolved(resolved, catalog, data=DATA):
+    return conditions.name(conditions.settings_of(resolved, data, catalog), catalog)
 
 
 def values(name, key, axes=None, overrides=None, only=()):
@@ -75,14 +80,14 @@ def test_all_that_changes_a_result_changes_the_name():
     names += [name_of("c8:paper"), name_of("c8:paper", data={"fingerprint": "b" * 64, "sources": ["b" * 64]})]
     plugged = configs.load("c8:paper")
     configs.add_plugin(plugged, "without_settings.py")
-    names.append(conditions.name(conditions.settings_of(resolving.resolve(plugged), DATA)))
+    names.append(name_of_resolved(resolving.resolve(plugged), registry.catalog(plugged)))
     assert len(set(names)) == len(names)
 
 
 def test_a_key_of_a_later_release_changes_no_name():
     stored = resolving.resolve(configs.load("c8:paper")).to_dict()
-    del stored["adversarial"], stored["vocab"]["permute"]
-    assert conditions.name(conditions.settings_of(stored, DATA)) == name_of("c8:paper")
+    del stored["infonce"], stored["vocab"]["permute"]
+    assert name_of_resolved(stored, registry.catalog()) == name_of("c8:paper")
 
 
 def test_an_axis_replaces_its_namesake_or_crosses_all_points():

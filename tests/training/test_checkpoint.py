@@ -14,7 +14,7 @@ from compart_jax.errors import ReportedError, UserError
 from compart_jax.io import storage
 from compart_jax.training import checkpoint
 from compart_jax.training.checkpoint import Checkpoints
-from compart_jax.training.step import State
+from compart_jax.training.state import State
 from tests.faults import damage
 
 
@@ -22,7 +22,7 @@ def state_at(step):
     # Noise does not compress, so a flipped bit in it is still a valid number to Orbax.
     params = {"head": np.random.default_rng(step).integers(2**30, size=(64, 32), dtype=np.int32).view(np.float32)}
     zeros = {"head": np.zeros((64, 32), np.float32)}
-    return jax.device_put(State(params, optax.ScaleByAdamState(np.int32(step), zeros, zeros)), jax.devices()[0])
+    return jax.device_put(State(params, optax.ScaleByAdamState(np.int32(step), zeros, zeros), {}, {}), jax.devices()[0])
 
 
 def save(folder, steps, permanent=()):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 def figure(results: Results, name: str) -> "Figure | None":
     """One of the report's figures, to show in a notebook or to change before saving."""
-    if name not in FIGURES:
-        raise UserError(f"There is no figure '{name}'. {suggest(name, FIGURES)}")
+    if name not in (*FIGURES, *results.measures):
+        raise UserError(f"There is no figure '{name}'. {suggest(name, {*FIGURES, *results.measures})}")
     results.require_one_text()
     # Matplotlib is slow to import, and tables do without it.
     import matplotlib
@@ -21,4 +21,7 @@ def figure(results: Results, name: str) -> "Figure | None":
     from compart_jax.analysis.figures import at_the_end, of_facts, over_training, style
 
     with matplotlib.rc_context(style.SETTINGS):
-        return (vars(over_training) | vars(at_the_end) | vars(of_facts))[name](results)
+        drawn = vars(over_training) | vars(at_the_end) | vars(of_facts)
+        if name in FIGURES and name in drawn:
+            return drawn[name](results)
+        return over_training.of_measure(results, name) if name in results.measures else None

@@ -12,15 +12,6 @@ from compart_jax.analysis.figures import style
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 
-_AXIS_NAMES = {
-    "compartments": "compartments, c",
-    "model.size": "size (layers-width)",
-    "translation.ratio": "translation ratio",
-    "optimizer.weight_decay": "weight decay",
-    "infonce.weight": "InfoNCE weight, λ",
-    "infonce.rows": "InfoNCE rows, n",
-    "vocab.shared_mass": "share of the text in shared tokens",
-}
 _COST = "final loss − baseline's (nats)"
 
 
@@ -55,17 +46,17 @@ def final_loss(results: Results) -> Figure | None:
             label = style.text(names[line[-1].name] or "plain")
             axes.plot(x, mean, marker="o", label=label, **style.look(index))
             axes.vlines(x, low, high, color=style.look(index)["color"], linewidth=1)
-        axes.set(xlabel=style.text(_AXIS_NAMES.get(key, key)), ylabel=f"final {style.LOSS}")
+        axes.set(xlabel=style.text(labels.axis(key, results.catalog)), ylabel=f"final {style.LOSS}")
         if len(lines) > 1 or names[lines[0][-1].name]:
             axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2))
     return figure
 
 
 def phase_map(results: Results) -> Figure | None:
-    """Cosine and cost over c and the translation ratio, or over c and the decay where the ratio is fixed."""
+    """Cosine and cost over c and an intervention's strength, or over c and the decay where that is fixed."""
     finished = [each for each in results.conditions if each["compartments"] > 1 and each.finished]
     varying = labels.varying_keys(finished)
-    key = next((key for key in ("translation.ratio", "optimizer.weight_decay") if key in varying), None)
+    key = next((key for key in (*relations.doses(results.catalog), "optimizer.weight_decay") if key in varying), None)
     if key is None:
         return None
     # Conditions that differ in anything else never share a map.
@@ -89,6 +80,7 @@ def phase_map(results: Results) -> Figure | None:
 
 def _map(axes: Axes, key: str, values: dict[Condition, float], colours: str, limit: float, title: str) -> None:
     counts, doses = (sorted({each[name] for each in values}) for name in ("compartments", key))
+    catalog = next(iter(values)).catalog
     cells = np.full((len(counts), len(doses)), np.nan)
     for condition, value in values.items():
         cells[counts.index(condition["compartments"]), doses.index(condition[key])] = value
@@ -97,8 +89,13 @@ def _map(axes: Axes, key: str, values: dict[Condition, float], colours: str, lim
     for (row, column), value in np.ndenumerate(cells):
         colour = "white" if abs(value) > 0.6 * limit else "black"
         axes.text(column, row, "–" if np.isnan(value) else f"{value:z.2f}", ha="center", va="center", color=colour)
-    axes.set(xticks=range(len(doses)), xticklabels=list(map(labels.show, doses)), xlabel=_AXIS_NAMES[key], title=title)
-    axes.set(yticks=range(len(counts)), yticklabels=counts, ylabel=_AXIS_NAMES["compartments"])
+    axes.set(
+        xticks=range(len(doses)),
+        xticklabels=list(map(labels.show, doses)),
+        xlabel=style.text(labels.axis(key, catalog)),
+        title=title,
+    )
+    axes.set(yticks=range(len(counts)), yticklabels=counts, ylabel=labels.axis("compartments", catalog))
 
 
 def _lines_along(results: Results, key: str) -> list[list[Condition]]:
@@ -123,8 +120,8 @@ def _lay_out(axes: Axes, key: str, members: Sequence[Condition]) -> Callable[[Co
     values = list(dict.fromkeys(each[key] for each in sorted(members, key=lambda each: relations.rank(each, key))))
     positive = [] if key == "model.size" else [value for value in values if value > 0]
     if key == "compartments":
-        places = np.log2(values).tolist()
+        positions = np.log2(values).tolist()
     else:
-        places = values if positive and max(positive) <= 10 * min(positive) else list(range(len(values)))
-    axes.set(xticks=places, xticklabels=list(map(labels.show, values)))
-    return lambda condition: places[values.index(condition[key])]
+        positions = values if positive and max(positive) <= 10 * min(positive) else list(range(len(values)))
+    axes.set(xticks=positions, xticklabels=list(map(labels.show, values)))
+    return lambda condition: positions[values.index(condition[key])]

@@ -10,10 +10,6 @@ from compart_jax.analysis.results import Results
 from compart_jax.facts import biographies, estimators
 
 _METHODS = {estimators.LINEAR: "linear, as published", estimators.CURVE: "fitted curve"}
-_AXIS_NAMES = {
-    "soft_mapping.share": "share of the dimensions that are shared",
-    "word_translation.quality": "share of the dictionary that is right",
-}
 _CLEQ = "CLeq, B → A (%)"
 _FORMATS = {"biography": "asked as a biography", "qa": "asked as Q&A"}
 
@@ -59,9 +55,10 @@ def cleq(results: Results) -> Figure | None:
 
 
 def cleq_by_setting(results: Results) -> Figure | None:
-    """CLeq along the share of soft mapping and the quality of the dictionary, by each estimator."""
+    """CLeq along each intervention's strength and the quality of the dictionary, by each estimator."""
     finished = [each for each in results.conditions if each.finished and each["facts.source"]]
-    along = {key: [line for line in relations.families(finished, key) if len(line) > 2] for key in _AXIS_NAMES}
+    keys = (*relations.doses(results.catalog), "word_translation.quality")
+    along = {key: [line for line in relations.families(finished, key) if len(line) > 2] for key in keys}
     shown = [(key, method) for key in along if along[key] for method in _METHODS]
     if not shown:
         return None
@@ -73,7 +70,7 @@ def cleq_by_setting(results: Results) -> Figure | None:
             mean, low, high = np.array([facts.cleq_of(each, facts.MAIN_DIRECTION, method)[:3] for each in line]).T
             axes.plot(x, mean, marker="o", label=style.text(names[line[-1].name]), **style.look(index))
             axes.vlines(x, low, high, color=style.look(index)["color"], linewidth=1)
-        axes.set(xlabel=_AXIS_NAMES[key], ylabel=_CLEQ, title=_METHODS[method])
+        axes.set(xlabel=style.text(labels.axis(key, results.catalog)), ylabel=_CLEQ, title=_METHODS[method])
     style.legend(figure, panels)
     return figure
 

@@ -14,7 +14,7 @@ from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 from compart_jax.sweeps import ledger
 
-_UNITS = {"steps": "step", "flops": "training arithmetic (FLOP)"}
+_UNITS = {"steps": "step", "flops": "training FLOPs"}
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
 
 
@@ -26,12 +26,9 @@ def compute(results: Results) -> Figure | None:
     return _against(results, "loss", style.LOSS, unit="flops")
 
 
-def cosine(results: Results) -> Figure | None:
-    return _against(results, "cosine", "cosine between compartments")
-
-
-def translation_loss(results: Results) -> Figure | None:
-    return _against(results, "translation_loss", "translation loss (nats)")
+def of_measure(results: Results, name: str) -> Figure | None:
+    measure = results.measures[name]
+    return _against(results, name, style.text(measure.axis or measure.label))
 
 
 def slowdown(results: Results) -> Figure | None:
@@ -65,11 +62,11 @@ def cosine_by_layer(results: Results) -> Figure | None:
         return None
     figure, panels = style.canvas(len(maps), columns=4 if len(maps) > 6 else 3, size=(2.7, 1.7))
     for axes, (condition, (steps, values)) in zip(panels, maps.items(), strict=True):
-        logs, blocks = np.log(steps), values.shape[2]
+        logs, layers = np.log(steps), values.shape[2]
         edges = np.exp(np.r_[logs[0] - 0.1, (logs[1:] + logs[:-1]) / 2, logs[-1] + 0.1])
         axes.grid(False)
-        mesh = axes.pcolormesh(edges, np.arange(blocks + 1) - 0.5, values.mean(0).T, cmap="RdBu_r", vmin=-1, vmax=1)
-        axes.set(xscale="log", yticks=range(0, blocks, max(1, blocks // 4)), ylabel="block")
+        mesh = axes.pcolormesh(edges, np.arange(layers + 1) - 0.5, values.mean(0).T, cmap="RdBu_r", vmin=-1, vmax=1)
+        axes.set(xscale="log", yticks=range(0, layers, max(1, layers // 4)), ylabel="layer")
         axes.set_xlabel("step after the start from trained weights" if condition.after else "step", fontsize=8)
         axes.set_title(style.text(style.wrap(results.labels[condition.name])), fontsize=8)
         style.log_ticks(axes.xaxis)

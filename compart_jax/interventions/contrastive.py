@@ -1,4 +1,4 @@
-"""What the contrastive interventions share: extra rows in two compartments, and the loss between them."""
+"""What the contrastive interventions share: extra sequences in two compartments, and the loss between them."""
 
 from typing import Any
 
@@ -6,36 +6,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from ml_collections import ConfigDict
 
 from compart_jax import draws
-from compart_jax.distributed import sharding
-from compart_jax.hooks import Intervention, Setting, StepView
+from compart_jax.hooks import ConfigDict, Intervention, Setting, StepView
 
 
 class Contrast(Intervention):
-    """`settings` has `weight`, `rows`, `temperature` and `block`."""
+    """Its config section has `weight`, `rows`, `temperature` and `block`."""
 
-    def __init__(self, setting: Setting, settings: ConfigDict) -> None:
-        super().__init__(setting)
-        self.settings = settings
-        tokens = 2 * settings.rows * setting.config.model.context
-        self.flops_per_step = tokens * setting.decoder.block_flops(settings.block + 1)
+    def __init__(self, setting: Setting, config: ConfigDict) -> None:
+        super().__init__(setting, config)
+        tokens = 2 * config.rows * setting.config.model.context
+        self.flops_per_step = tokens * setting.decoder.block_flops(config.block + 1)
 
     def inputs(self, step: int) -> dict[str, Any]:
-        config, count = self.setting.config, self.settings.rows
+        config, count = self.setting.config, self.config.rows
         return {
             "tokens": self.setting.data.sources[0].rows("infonce", step * count + np.arange(count)),
             "pair": np.array(draws.distinct_pairs(config.data.seed, "infonce", step, config.compartments), np.int32),
-            "weight": np.float32(self.settings.weight * self.setting.mixes_at(step)),
-            "temperature": np.float32(self.settings.temperature),
+            "weight": np.float32(self.config.weight * self.setting.mixes_at(step)),
+            "temperature": np.float32(self.config.temperature),
         }
 
     def hidden(self, view: StepView) -> jax.Array:
-        """2xNxLxD: the block's output for the extra rows in each compartment of the pair, without its vector."""
+        """2xNxLxD: the layer's output for the extra sequences in each compartment of the pair, without its vector."""
         ids_2xNxL = view.vocab.encode(view.inputs["tokens"], view.inputs["pair"][:, None, None])
-        ids = sharding.split_rows(self.setting.mesh, ids_2xNxL.reshape(-1, ids_2xNxL.shape[-1]))
-        hidden = self.setting.decoder.apply(view.params, ids, None, self.settings.block + 1).blocks[-1]
+        ids = self.setting.split_rows(ids_2xNxL.reshape(-1, ids_2xNxL.shape[-1]))
+        hidden = self.setting.decoder.apply(view.params, ids, None, self.config.block + 1).blocks[-1]
         return hidden.reshape(*ids_2xNxL.shape, -1)
 
 
