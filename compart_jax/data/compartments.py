@@ -54,6 +54,7 @@ def open_data(config: ConfigDict) -> Data:
         corpora = {CORPUS: open_corpus(path), **corpora}
     first = next(iter(corpora.values()))
     size, notes = _vocab_size(config.data.vocab_size, list(corpora.values()))
+    notes += [note for corpus in corpora.values() for note in corpus.notes]
     spoken = _languages(config, corpora)
 
     @functools.cache

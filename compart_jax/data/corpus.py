@@ -2,9 +2,10 @@
 
 import concurrent.futures
 import dataclasses
-import functools
 import hashlib
+import itertools
 import shlex
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -14,10 +15,13 @@ from compart_jax.data.stream import TokenStream
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
 from compart_jax.text import tokenizers
+from compart_jax.text.writer import hashing
 
-# A split up to this size is checked whole. Of a larger one a sample is, and then each row as it is read.
+# A split up to this size is checked whole. Of a larger one a sample is, and then each sequence as it is read.
 _CHECKED_TOKENS = 2**27
 _CHECKED_REMOTE_TOKENS = 2**22
+_ZEROS_IN_A_ROW, _FEWEST_ZEROS = 2**14, 16
+_CURE = "Copy the folder again, or prepare it again with --overwrite."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Corpus:
     tokenizer_fingerprint: str | None
     largest_id: int
     shard_of_largest_id: epath.Path
+    tokenizer: tokenizers.Tokenizer | None = dataclasses.field(compare=False)
+    notes: list[str] = dataclasses.field(compare=False)
 
     def check_ids(self, vocab_size: int) -> None:
         if self.largest_id >= vocab_size:
@@ -43,10 +49,6 @@ class Corpus:
                 raise id_too_large(f"Shard {shard.path}", ids.max(), vocab_size)
             counts += np.bincount(ids, minlength=vocab_size)
         return counts
-
-    @functools.cached_property
-    def tokenizer(self) -> tokenizers.Tokenizer | None:
-        return tokenizers.load_from_folder(self.folder) if self.tokenizer_fingerprint else None
 
 
 def id_too_large(where: str, token: int, vocab_size: int) -> UserError:
@@ -62,15 +64,32 @@ def open_corpus(path: storage.PathLike) -> Corpus:
         raise _no_folder(str(path), folder)
     manifest = shards.read_manifest(folder) or {}
     streams = {split: _open_split(folder, split, manifest.get(f"{split}_tokens")) for split in ("train", "val")}
+    tokenizer = _tokenizer(folder, manifest.get("tokenizer_fingerprint"))
 
-    digest, largest = hashlib.sha256(), (-1, folder)
-    for stream in streams.values():
+    digest, largest, whole = hashlib.sha256(), (-1, folder), {}
+    zeroed: list[epath.Path] = []
+    for split, stream in streams.items():
         digest.update(f"{len(stream)} tokens".encode())
         # A fingerprint of bare shards must not depend on where they lie, so they get the full check anywhere.
-        for shard, ids in stream.sample(_CHECKED_REMOTE_TOKENS if manifest and stream.remote else _CHECKED_TOKENS):
+        most = _CHECKED_REMOTE_TOKENS if manifest and stream.remote else _CHECKED_TOKENS
+        if manifest and len(stream) <= most:
+            whole[split] = hashing.TokenDigest()
+        for shard, ids in stream.sample(most):
             largest = max(largest, (int(ids.max()), shard.path))
-            if not manifest:
+            zeroed += [shard.path] * _is_zeroed(shard, ids)
+            if split in whole:
+                whole[split] += hashing.TokenDigest.of(ids)
+            elif not manifest:
                 digest.update(ids.astype("<u4").data)
+        if len(stream) > most:
+            zeroed += _with_zeroed_ends(stream)
+    notes = []
+    if not _is_as_recorded(folder, manifest, whole, zeroed) and zeroed:
+        notes.append(f"Shard {zeroed[-1]} holds zeros in place of tokens. {_CURE}")
+        # Large training shards from elsewhere may be padded, and an earlier release trained on them.
+        is_sampled = len(streams["train"]) > _CHECKED_TOKENS
+        if "digests" in manifest or not is_sampled or zeroed[-1] in (shard.path for shard in streams["val"].shards):
+            raise UserError(notes[0])
     return Corpus(
         folder,
         streams["train"],
@@ -79,7 +98,52 @@ def open_corpus(path: storage.PathLike) -> Corpus:
         manifest.get("vocab_size"),
         manifest.get("tokenizer_fingerprint"),
         *largest,
+        tokenizer,
+        notes,
     )
+
+
+def _tokenizer(folder: epath.Path, recorded: str | None) -> tokenizers.Tokenizer | None:
+    tokenizer = tokenizers.load_from_folder(folder) if recorded else None
+    if tokenizer and tokenizer.fingerprint != recorded:
+        raise UserError(
+            f"{folder / tokenizer.file_name} is not the tokenizer that made the shards beside it. Put that one back, "
+            "or prepare the folder again with --tokenizer and --overwrite."
+        )
+    return tokenizer
+
+
+def _is_zeroed(shard: shards.Shard, ids: np.ndarray) -> bool:
+    """Whether a long run of these ids, or the whole shard, is 0, as a copy that broke off leaves it."""
+    run = min(_ZEROS_IN_A_ROW, shard.tokens)
+    return run >= _FEWEST_ZEROS and not ids[len(ids) % run :].reshape(-1, run).any(axis=1).all()
+
+
+def _with_zeroed_ends(stream: TokenStream) -> list[epath.Path]:
+    def is_zeroed(shard: shards.Shard, end: int) -> bool:
+        count = min(_ZEROS_IN_A_ROW, shard.tokens)
+        return _is_zeroed(shard, stream.read(end - count, count))
+
+    with concurrent.futures.ThreadPoolExecutor(32) as pool:
+        found = pool.map(is_zeroed, stream.shards, itertools.accumulate(shard.tokens for shard in stream.shards))
+        return [shard.path for shard in itertools.compress(stream.shards, found)]
+
+
+def _is_as_recorded(
+    folder: epath.Path, manifest: dict[str, Any], whole: dict[str, hashing.TokenDigest], zeroed: list[epath.Path]
+) -> bool:
+    """Whether all tokens are known to be right. It refuses a split that was read whole and is not.
+
+    Release 0.1 recorded one fingerprint for both splits, and no digest of each.
+    """
+    recorded, tokenizer = manifest.get("digests", {}), manifest.get("tokenizer_fingerprint")
+    changed = [split for split in whole.keys() & recorded.keys() if f"{whole[split].residue:x}" != recorded[split]]
+    is_checked = len(whole) == 2 and len(tokenizer or "") == len(manifest["fingerprint"]) == 32
+    if changed or (is_checked and hashing.fingerprint(str(tokenizer), **whole) != manifest["fingerprint"]):
+        which = f"The {changed[0]} shards" if len(changed) == 1 else "The shards"
+        cause = f" ({zeroed[0].name} holds zeros in place of tokens)" if zeroed else ""
+        raise UserError(f"{which} in {folder} have changed since they were prepared{cause}. {_CURE}")
+    return is_checked
 
 
 def _open_split(folder: epath.Path, split: str, expected_tokens: int | None) -> TokenStream:

@@ -1,17 +1,26 @@
 """The hashes that stored folders depend on: a document's side of the split, and the fingerprint of the tokens."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 
 import numpy as np
 
 _PRIME = 2**130 - 5
+_BLOCK = 4096  # A sum of this many 32-bit ids times 16-bit limbs fits in 64 bits.
 
 
 def position(document: str) -> float:
     """A number in [0, 1) that only the text decides. A document below the validation fraction is validation."""
     return (int.from_bytes(hashlib.blake2b(document.encode(), digest_size=8).digest()) >> 11) / 2**53
+
+
+@functools.cache
+def _place_values() -> np.ndarray:
+    """[limb, index]: what an id at each index of a block is multiplied by, in limbs of 16 bits."""
+    values = b"".join(pow(2**32, _BLOCK - 1 - index, _PRIME).to_bytes(18, "little") for index in range(_BLOCK))
+    return np.frombuffer(values, "<u2").reshape(_BLOCK, -1).T.astype(np.uint64, order="C")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +32,12 @@ class TokenDigest:
 
     @classmethod
     def of(cls, ids: np.ndarray) -> "TokenDigest":
-        return cls(len(ids), int.from_bytes(ids.astype(">u4").tobytes()) % _PRIME)
+        """By blocks, in a matmul: dividing the one long number takes several times as long."""
+        first = len(ids) % _BLOCK
+        residue, shift = int.from_bytes(ids[:first].astype(">u4").tobytes()), pow(2**32, _BLOCK, _PRIME)
+        for limbs in (ids[first:].reshape(-1, _BLOCK).astype(np.uint64) @ _place_values().T).tolist():
+            residue = (residue * shift + sum(limb << 16 * index for index, limb in enumerate(limbs))) % _PRIME
+        return cls(len(ids), residue % _PRIME)
 
     def __add__(self, later: "TokenDigest") -> "TokenDigest":
         shifted = self.residue * pow(2**32, later.tokens, _PRIME)

@@ -205,6 +205,7 @@ class _Run:
             "vocab_size": tokenizer.vocab_size,
             "end_of_document": tokenizer.end_of_document,
             "fingerprint": hashing.fingerprint(tokenizer.fingerprint, total.train, total.val),
+            "digests": {"train": f"{total.train.residue:x}", "val": f"{total.val.residue:x}"},
             "tokenizer_fingerprint": tokenizer.fingerprint,
             "tokenizer_keeps_text": self._keeps_text,
             "val_fraction": self._encoder.val_fraction,
