@@ -1,4 +1,8 @@
-"""How alike the hidden states of one text are in two compartments, averaged over tokens and distinct pairs."""
+"""How alike the hidden states of one text are in two compartments, averaged over tokens and distinct pairs.
+
+Early in training all hidden states point one way, so the cosine is high even where nothing is shared. Its two controls
+show that: the same cosine between different texts, and the one that is left once each compartment's mean is removed.
+"""
 
 from typing import Any
 
@@ -16,7 +20,19 @@ SPEC = Spec(
             "{:z.2f}",
             axis="cosine between compartments",
             caption="Cosine between the hidden states of one text in two compartments, at layer eval.block.",
-        )
+        ),
+        "cosine_unrelated": Measure(
+            "Cosine, unrelated texts",
+            "{:z.2f}",
+            axis="cosine of unrelated texts",
+            caption="The same cosine between different texts: what it reads where nothing is shared.",
+        ),
+        "cosine_centered": Measure(
+            "Cosine, centered",
+            "{:z.2f}",
+            axis="cosine, centered",
+            caption="The same cosine after each compartment's mean hidden state is removed.",
+        ),
     },
     order=0,
 )
@@ -34,21 +50,37 @@ class Cosine(Metric):
 
     def __call__(self, params: Params) -> dict[str, Any]:
         inputs = self.setting.replicate(self._inputs)
-        by_layer = np.asarray(self._by_layer(params, *inputs)).tolist()
-        return {"cosine": by_layer[self.setting.config.eval.block], "cosine_by_layer": by_layer}
+        record = {}
+        for name, by_layer in zip(SPEC.measures, np.asarray(self._by_layer(params, *inputs)).tolist(), strict=True):
+            record |= {name: by_layer[self.setting.config.eval.block], f"{name}_by_layer": by_layer}
+        return record
 
     def _cosines(self, params: Params, vocab: VocabMap, tokens_BxL: jax.Array) -> jax.Array:
+        """[3, layers]. Each compartment meets the sum of the earlier ones, so the cost is linear in c."""
         decoder, count = self.setting.decoder, vocab.compartments
 
         def add_compartment(compartment: jax.Array, totals: tuple) -> tuple:
             ids = self.setting.split_rows(vocab.encode(tokens_BxL, compartment))
-            hidden = jnp.stack(decoder.apply(params, ids, jnp.full_like(ids, compartment)).blocks)
-            unit = hidden / optax.safe_norm(hidden, 1e-12, axis=-1, keepdims=True)
-            earlier_units, cosines = totals
-            return earlier_units + unit, cosines + (earlier_units * unit).sum(-1).mean((1, 2))
+            hidden_KxBxLxD = jnp.stack(decoder.apply(params, ids, jnp.full_like(ids, compartment)).blocks)
+            raw, centered = _unit(hidden_KxBxLxD), _unit(hidden_KxBxLxD - hidden_KxBxLxD.mean((1, 2), keepdims=True))
+            earlier_raw, earlier_centered, sums = totals
+            pairs = (earlier_raw, raw), (earlier_raw, _other_text(raw)), (earlier_centered, centered)
+            cosines = jnp.stack([(first * second).sum(-1).mean((1, 2)) for first, second in pairs])
+            return earlier_raw + raw, earlier_centered + centered, sums + cosines
 
-        zeros = jnp.zeros((decoder.layers, *tokens_BxL.shape, decoder.width)), jnp.zeros(decoder.layers)
-        return jax.lax.fori_loop(0, count, add_compartment, zeros)[1] / (count * (count - 1) / 2)
+        zeros = jnp.zeros((decoder.layers, *tokens_BxL.shape, decoder.width))
+        totals = jax.lax.fori_loop(0, count, add_compartment, (zeros, zeros, jnp.zeros((3, decoder.layers))))
+        return totals[-1] / (count * (count - 1) / 2)
+
+
+def _unit(vectors: jax.Array) -> jax.Array:
+    return vectors / optax.safe_norm(vectors, 1e-12, axis=-1, keepdims=True)
+
+
+def _other_text(hidden_KxBxLxD: jax.Array) -> jax.Array:
+    """Half of the validation text further on: at the same position, unless there is only one sequence."""
+    axis = 1 if hidden_KxBxLxD.shape[1] > 1 else 2
+    return jnp.roll(hidden_KxBxLxD, hidden_KxBxLxD.shape[axis] // 2, axis)
 
 
 def metric(setting: Setting, config: ConfigDict) -> Metric | None:

@@ -50,6 +50,14 @@ def test_cosine(evaluated):
     assert record["cosine_by_layer"] == pytest.approx(by_layer, abs=1e-5)
     assert record["cosine"] == pytest.approx(by_layer[1], abs=1e-5)
 
+    def mean_cosine(pairs):
+        return np.mean([optax.cosine_similarity(a[1], b[1]) for a, b in pairs])
+
+    unrelated = ((a, np.roll(b, 32, axis=1)) for a, b in itertools.combinations(hidden, 2))
+    centered = itertools.combinations([x - x.mean((1, 2), keepdims=True) for x in hidden], 2)
+    assert record["cosine_unrelated"] == pytest.approx(mean_cosine(unrelated), abs=1e-5)
+    assert record["cosine_centered"] == pytest.approx(mean_cosine(centered), abs=1e-5)
+
 
 def test_translation_loss_is_on_the_second_half(evaluated):
     record, text, plain = evaluated
