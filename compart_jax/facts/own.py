@@ -5,6 +5,7 @@ import collections
 import contextlib
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,7 @@ _Record = dict[str, Any]
 def study(path: str, groups_GxN: np.ndarray, seed: int) -> Study:
     """Facts are dealt to the dose groups in a seeded order."""
     languages = groups_GxN.shape[1]
-    records = list(itertools.islice(small_files.records(path, "fact"), MAX_RECORDS + 1))
-    if len(records) > MAX_RECORDS:
-        raise UserError(f"facts.source has more than the limit of {MAX_RECORDS:,} records.")
+    records = _read(path)
     ignored = _check_columns(records)
     names, about = _facts(records, languages)
     if len(names) < len(groups_GxN):
@@ -70,6 +69,37 @@ def study(path: str, groups_GxN: np.ndarray, seed: int) -> Study:
     ) + (f"; ignored the columns {', '.join(ignored)}" if ignored else "")
     fingerprint = small_files.fingerprint([dict(statements), questions])
     return Study(names, doses, statement, questions, fingerprint, counts=counts)
+
+
+def questions_alone(path: str, language_names: Sequence[str] = ()) -> tuple[list[str], list[Question]]:
+    """The facts' names and their questions in two languages, to ask a model that is trained already.
+
+    The file needs no statements, and may call the languages by `language_names`.
+    """
+    records, numbers = _read(path), {plain(name).strip().upper(): index for index, name in enumerate(language_names)}
+    _check_columns(records)
+    for _, record in records:
+        if (name := plain(str(record.get("language"))).strip().upper()) in numbers:
+            record["language"] = numbers[name]
+    names, about = _facts(records, 2)
+    statements: dict[tuple[int, int], list[str]] = collections.defaultdict(list)
+    for where, record, fact, language in about:
+        statements[fact, language] += _statements(where, record) if "text" in record else []
+    questions = [
+        Question(fact, language, *_question(where, record, statements[fact, language]))
+        for where, record, fact, language in about
+        if "prompt" in record
+    ]
+    if not questions:
+        raise UserError(f"{path} has no question. A question is a record with a prompt and an answer.")
+    return names, questions
+
+
+def _read(path: str) -> list[tuple[str, _Record]]:
+    records = list(itertools.islice(small_files.records(path, "fact"), MAX_RECORDS + 1))
+    if len(records) > MAX_RECORDS:
+        raise UserError(f"facts.source has more than the limit of {MAX_RECORDS:,} records.")
+    return records
 
 
 def _check_columns(records: list[tuple[str, _Record]]) -> list[str]:

@@ -75,7 +75,7 @@ def test_an_answer_that_merges_with_its_prompt_is_scored_on_the_joint_encoding()
     tokenizer, study = built.data.tokenizer, built.data.study
     study.questions[:] = [Question(0, 0, "x = sel", ("f", "ect"))]
     assert len(tokenizer.encode("x = self")) < len(tokenizer.encode("x = sel")) + 1
-    assert Quiz(built, study, tokenizer)._starts.tolist() == [1 + len(tokenizer.encode("x ="))]
+    assert list(map(len, Quiz(built, study, tokenizer)._asked.prompts)) == [1 + len(tokenizer.encode("x ="))]
 
 
 def test_the_llama_block_against_numpy():
