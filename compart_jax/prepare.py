@@ -20,6 +20,9 @@ from compart_jax.text.writer import inputs, pairs, pipeline
 from compart_jax.text.writer.progress import Console
 
 _DEFAULT_VOCAB_SIZE = 16_384
+_MAX_WORKERS = 4096
+_MAX_TASKS = 100_000
+_MAX_TOKENIZER_BYTES = 2**28
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -51,6 +54,8 @@ def prepare(
     if val_fraction is not None and not 0 <= val_fraction < 1:
         raise UserError(f"--val_fraction={val_fraction} is not at least 0 and below 1. One per cent is 0.01.")
     share = cli.parse_task(task)
+    if share[1] > _MAX_TASKS:
+        raise UserError(f"--task={task} has more than the limit of {_MAX_TASKS:,} tasks.")
     if overwrite and share[1] > 1:
         raise UserError("With --overwrite, tasks would erase each other's work. Remove the old output first.")
     _check_parallel_flags(parallel, languages, text_field, document, share[1])
@@ -65,7 +70,7 @@ def prepare(
     )
     job = pipeline.Job(
         output=output,
-        workers=pipeline.all_cores() if workers is None else _whole("workers", workers, 1),
+        workers=pipeline.all_cores() if workers is None else _whole("workers", workers, 1, _MAX_WORKERS),
         max_tokens=None if max_tokens is None else _whole("max_tokens", max_tokens, 1),
         tokenizer=_tokenizer_or_size(tokenizer, vocab_size),
         inputs=inputs.resolve(names, _checked_output(output), console.say),
@@ -147,6 +152,8 @@ def _load_tokenizer(name: str) -> tokenizers.Tokenizer:
         if path.is_dir() and (found := tokenizers.load_from_folder(path)):
             return found
         if path.exists() and not path.is_dir():
+            if path.stat().length > _MAX_TOKENIZER_BYTES:
+                raise UserError(f"--tokenizer={name} is larger than the limit of {_MAX_TOKENIZER_BYTES // 2**20} MiB.")
             return tokenizers.from_content(path.read_bytes(), name)
     is_meant_as_path = name.lower().endswith((".model", ".json", ".bytes")) or os.path.isdir(name.partition("/")[0])
     if is_meant_as_path or not _HUB_NAME.fullmatch(name):

@@ -80,7 +80,7 @@ def _parse(value: Any, kind: type) -> Any:
         return _BOOLEANS[str(value).lower()]
     if kind is int:
         number = decimal.Decimal(str(value))
-        if number != int(number):
+        if number.adjusted() > 30 or number != int(number):  # Writing out 1e999999999 would take hours.
             raise ValueError(value)
         return int(number)
     if kind is float:

@@ -14,11 +14,11 @@ _LINES_TO_JUDGE_BY = 200
 _SLASHED = re.compile(r"(?P<words>\S+( [^\s\[]+)?) (\[+(?P<reading>[^\]]*)\]+ )?/(?P<glosses>.*)/")
 # What CC-CEDICT and EDICT put among the translations: cross-references, classifiers, names and entry numbers.
 _NO_GLOSS = re.compile(rf"[{UNSPACED}]|\[[^\]]*\d\]|^surname |^EntL\d")
-_HEADER = re.compile(
-    r"(word|source|src|headword|term|lemma)([ _]word)?\t(translation|target|tgt|meaning|gloss|definition|english)"
-    r"([ _]word)?|[a-z]{2,3}\teng?|(?![aei]ngl)[a-z]+(an|ish|ch|ese|ic|i|k)\tenglish",
-    re.IGNORECASE,
-)
+_OF_WORDS = r"(word|source|src|headword|term|lemma)([ _]word)?"
+_OF_TRANSLATIONS = r"(translation|target|tgt|meaning|gloss|definition|english)([ _]word)?"
+_OF_LANGUAGES = r"[a-z]{2,3}\teng?|(?![aei]ngl)[a-z]+(an|ish|ch|ese|ic|i|k)\tenglish"
+_HEADER = re.compile(rf"{_OF_WORDS}\t{_OF_TRANSLATIONS}|{_OF_LANGUAGES}", re.IGNORECASE)
+_REVERSED_HEADER = re.compile(rf"{_OF_TRANSLATIONS}\t{_OF_WORDS}", re.IGNORECASE)
 _SCORE = re.compile(r"\s+-?\d*\.\d+(e-?\d+)?$")
 
 Entry = tuple[list[str], list[str]]  # Its headwords and its translations.
@@ -79,7 +79,7 @@ def _columns(path: storage.PathLike, lines: dict[int, str]) -> Iterator[Entry]:
     usual = collections.Counter(tuple(map(bool, cells)) for cells in start).most_common(1)[0][0] if start else ()
     is_numbered = 2 * sum(len(cells) > 2 and cells[0].isdecimal() for cells in start) > len(start)
     columns = [index for index, is_filled in enumerate(usual) if is_filled][is_numbered:][:2]
-    started = False
+    started = is_reversed = False
     for (number, line), cells in zip(lines.items(), tables.split_lines(list(lines.values())), strict=True):
         # A full row goes by its columns, so that a third never stands in for an empty one. Others may be padded.
         is_full = len(cells) == len(usual) and len(columns) == 2
@@ -88,6 +88,9 @@ def _columns(path: storage.PathLike, lines: dict[int, str]) -> Iterator[Entry]:
             if started:
                 raise _no_entry(path, number, line)
             continue  # What stands above the first pair is a title.
-        if started or not _HEADER.fullmatch("\t".join(pair)):
-            yield [glosses.without_remarks(pair[0])], glosses.translations(_SCORE.sub("", pair[1]))
+        if not started and _REVERSED_HEADER.fullmatch("\t".join(pair)):
+            is_reversed = True
+        elif started or not _HEADER.fullmatch("\t".join(pair)):
+            word, translation = pair[::-1] if is_reversed else pair
+            yield [glosses.without_remarks(word)], glosses.translations(_SCORE.sub("", translation))
         started = started or bool(WORD.fullmatch(pair[0]))

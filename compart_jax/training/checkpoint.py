@@ -180,11 +180,16 @@ def steps(folder: epath.Path) -> list[int]:
 
 
 def read_weights(folder: epath.Path, step: int | None = None) -> tuple[int, Params]:
-    """The model's parameters as NumPy arrays, from a run folder's checkpoint of `step` or else its newest.
+    """The model's parameters as NumPy arrays, from a run folder's checkpoint of `step` or else its last.
 
     It involves no other host.
     """
     held = steps(folder)
+    if step is None and held and (summary := records.read_summary(folder)) and summary["step"] > held[-1]:
+        raise UserError(
+            f"{folder} finished at step {summary['step']}, and that checkpoint is gone. It has those of steps "
+            f"{', '.join(map(str, held))}. To use one, name {folder / records.CHECKPOINTS}/STEP."
+        )
     if not held or step not in (None, *held):
         cure = f"It has those of steps {', '.join(map(str, held))}." if held else "Train it first."
         raise UserError(f"{folder} has no checkpoint{'' if step is None else f' of step {step}'}. {cure}")

@@ -84,6 +84,7 @@ TWO_COLUMNS = {
     "gzip": gzip.compress(b"# made by hand\nHaus, big house\nHaus, house\nEis, ice cream\n"),
     "several translations in a cell": b"Haus {n}\thouse, home\tnoun\nEis\tice cream [food]\tnoun\nEi\t\tnoun\n",
     "a header": b"de,en\nHaus,house\nEis,ice cream\n",
+    "the translation first": b"```csv\nTranslation,Word\nhouse,Haus\nice cream,Eis\n```\n",
     "from pandas": b",source,target\n0,Haus,house\n1,Eis,ice cream\n",
     "scores": b"Haus house 0.93\nEis ice cream 0.5\n",
     "aligned by tabs": b"Haus\thouse\nEis\t\tice cream\nHaus\thome\n",

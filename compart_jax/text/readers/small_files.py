@@ -39,6 +39,8 @@ def fingerprint(value: object) -> str:
 
 def open_text(path: storage.PathLike, aligned: bool = False) -> TextFile:
     found = content(path)
+    if found.startswith(b"```"):  # Copied from a README with its fence.
+        found = re.sub(rb"(?m)^```\w*(?=\r?$)", b"", found)
     if max(found.count(b"\n"), found.count(b"\r")) > MAX_LINES:
         raise UserError(f"{path} is longer than the limit of {MAX_LINES:,} lines for such a file.")
     return TextFile(str(path), io.BytesIO(found), aligned=aligned)
@@ -55,7 +57,7 @@ def records(path: storage.PathLike, column: str) -> Iterator[tuple[str, dict[str
     The pattern `column` matches a column that every such file has. It tells the header from a title above it.
     """
     file = open_text(path)
-    is_json = re.match(r'\s*(\[\s*)?\{\s*"', file.head)
+    is_json = re.match(r'\s*(//.*\s*)*(\[\s*)?\{\s*"', file.head)
     for number, fields in _objects(file) if is_json else _rows(file, column):
         # pandas leaves NaN where a field is empty.
         filled = ((name, value) for name, value in fields if value is not None and value == value)
