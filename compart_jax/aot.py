@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         type=float,
         default=_SHARE_OF_PEAK,
         metavar="FRACTION",
-        help=f"the speed that the hours assume (default: {_SHARE_OF_PEAK})",
+        help=f"the MFU that the hours assume (default: {_SHARE_OF_PEAK})",
     )
     parser.add_argument("--quick", action="store_true", help="stop once memory is laid out, before the machine code")
     flags, overrides = cli.split_overrides(argv)

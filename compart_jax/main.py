@@ -5,6 +5,7 @@
 --config.KEY=VALUE overrides any key of the config; docs/config.md lists them.
 """
 
+import functools
 from collections.abc import Sequence
 
 from compart_jax.io import cli
@@ -17,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         required=True,
         metavar="FILE[:SCALE]",
         help="a config file, or the name of a packaged one. SCALE is smoke, laptop, colab or paper "
-        "(default: laptop on a CPU, paper on an accelerator)",
+        "(default: laptop on a CPU, and on an accelerator the largest whose data is there)",
     )
     parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/NAME-SCALE)")
     flags, overrides = cli.split_overrides(argv)
@@ -25,9 +26,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     # JAX takes seconds to import, which --help and a misspelt flag should not wait for.
     from compart_jax import config
-    from compart_jax.distributed import devices
+    from compart_jax.data import scale_choice
 
-    loaded = config.load(arguments.config, overrides, default_scale=devices.default_scale())
+    @functools.cache
+    def load(default_scale: str) -> config.ConfigDict:
+        return config.load(arguments.config, overrides, default_scale=default_scale)
+
+    loaded = load(scale_choice.choose(lambda scale: [load(scale)], say=functools.partial(print, flush=True)))
 
     from compart_jax.train import train
 

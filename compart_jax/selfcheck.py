@@ -1,4 +1,4 @@
-"""Check new hardware before a run: devices, a collective, the loss kernels, training speed and the storage.
+"""Check new hardware before a run: devices, a collective, attention, the loss kernels, the real step and the storage.
 
   python -m compart_jax.selfcheck --workdir=gs://my-bucket/runs
 
@@ -6,7 +6,7 @@ It needs no data, and leaves the folder as it was. On a pod, run it on every hos
 --config.KEY=VALUE overrides any key of the config; docs/config.md lists them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from compart_jax.errors import ReportedError
@@ -17,22 +17,24 @@ if TYPE_CHECKING:
     from compart_jax.io.storage import PathLike
 
 _DEFAULT_CONFIG = "c8_infonce"
-# The default batch is cut to this many rows a device, so that it fits one small chip too.
-_MOST_ROWS_ON_DEVICE = 256
 
 
 def selfcheck(workdir: "PathLike", config: "ConfigDict | None" = None, *, quiet: bool = False) -> dict[str, Any]:
-    """Runs the checks with the model of `config`, and returns each one's figures by name, and whether all is `ok`.
+    """Runs the checks with the run of `config`, and returns each one's figures by name, and whether all is `ok`.
 
     On many hosts, each calls it alike and gets the same result.
     """
     # JAX takes seconds to import, which --help and a misspelt flag should not wait for.
+    import jax
+
+    from compart_jax import config as configs
     from compart_jax import setting
     from compart_jax.data.compartments import stand_in
-    from compart_jax.diagnostics import checks, findings
-    from compart_jax.diagnostics.kernel_check import KernelCheck
-    from compart_jax.distributed import devices, hosts
+    from compart_jax.diagnostics import attention_check, checks, findings
+    from compart_jax.distributed import devices, hosts, memory
     from compart_jax.io import storage
+    from compart_jax.losses.choice import Choice
+    from compart_jax.losses.trial import KernelTrial
     from compart_jax.training import workdir as run_folder
 
     devices.start()
@@ -47,41 +49,37 @@ def selfcheck(workdir: "PathLike", config: "ConfigDict | None" = None, *, quiet:
         say(findings.line(name, finding))
 
     with hosts.together():
-        folder, config = run_folder.locate(workdir), config or _default_config({})
+        folder = run_folder.locate(workdir)
+        config = config or configs.load(_DEFAULT_CONFIG, default_scale=devices.default_scale())
         built = setting.build(config, open_data=stand_in)
-        training = checks.Training(built)
     # A folder that cannot be used should be known before anything is compiled.
     with storage.explained(folder), checks.scratch_folder(folder, say):
-        shape = f"{config.model.size}, {config.train.batch_size:,} rows, {config.model.dtype}"
-        say(f"Checking with {config.name} at {config.scale} scale ({shape}), on random tokens")
+        shape = f"{config.model.size}, {config.train.batch_size:,} x {config.model.context:,} tokens"
+        say(f"Checking with {config.name} at {config.scale} scale ({shape}, {built.decoder.dtype}), on random tokens")
 
     with hosts.lockstep():
         note("devices", checks.device_inventory(built))
         note("collective", checks.collective(built))
-        kernel_check = KernelCheck(built)
-        for name in ("xla", "pallas"):
-            note(f"{name} kernel", kernel_check(name))
-        del kernel_check
-        if "refusal" not in found["pallas kernel" if config.train.kernel == "pallas" else "xla kernel"]:
-            note("training", training.speed())
-            with storage.explained(folder), checks.scratch_folder(folder, say) as scratch:
-                note("checkpoint", training.checkpoint(scratch))
-    if advice := findings.faster_kernel(found["xla kernel"], found["pallas kernel"]):
-        say(advice)
+        try:
+            with built.explaining_memory():
+                note("attention", attention_check.attention(built))
+                trial = KernelTrial(built.mesh, built.decoder, built.microbatch_shape)
+                for name in ("xla", "pallas"):
+                    note(f"{name} kernel", trial(Choice(name).kernel(built.device.platform)))
+                del trial
+                # Where the run's kernel has no room, the step has none either, and says so.
+                refusal = found[f"{built.kernel.name} kernel"].get("refusal")
+                if not refusal or memory.is_shortage(refusal):
+                    training = checks.Training(built.tuned(say))
+                    note("training", training.speed())
+                    with storage.explained(folder), checks.scratch_folder(folder, say) as scratch:
+                        note("checkpoint", training.checkpoint(scratch))
+        except memory.OutOfMemoryError as error:
+            if jax.process_count() > 1:
+                raise
+            note("training", {"ok": False, "shortage": str(error)})
     # A kernel that does not compile is no fault unless the run needs it. One that is wrong always is.
     return found | {"ok": "training" in found and all(each["ok"] or "refusal" in each for each in found.values())}
-
-
-def _default_config(overrides: Mapping[str, str]) -> "ConfigDict":
-    import jax
-
-    from compart_jax import config
-    from compart_jax.distributed import devices
-
-    loaded = config.load(_DEFAULT_CONFIG, default_scale=devices.default_scale())
-    count = jax.device_count()
-    loaded.train.batch_size = count * max(1, min(_MOST_ROWS_ON_DEVICE, loaded.train.batch_size // count))
-    return config.override(loaded, overrides)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -90,7 +88,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--config",
         metavar="FILE[:SCALE]",
-        help=f"the model to check with (default: {_DEFAULT_CONFIG}, with at most {_MOST_ROWS_ON_DEVICE} rows a device)",
+        default=_DEFAULT_CONFIG,
+        help=f"the run to try, with its real batch (default: {_DEFAULT_CONFIG}; laptop scale on a CPU, else paper)",
     )
     flags, overrides = cli.split_overrides(argv)
     arguments = parser.parse_args(flags)
@@ -98,9 +97,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     from compart_jax import config
     from compart_jax.distributed import devices
 
-    scale = devices.default_scale()
-    loaded = config.load(arguments.config, overrides, default_scale=scale) if arguments.config else None
-    if not selfcheck(arguments.workdir, loaded or _default_config(overrides))["ok"]:
+    loaded = config.load(arguments.config, overrides, default_scale=devices.default_scale())
+    if not selfcheck(arguments.workdir, loaded)["ok"]:
         raise ReportedError("The self-check failed. Do not train here with this config until it passes.")
 
 

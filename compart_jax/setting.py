@@ -1,5 +1,6 @@
 """What every part of a run is built from: its config, data, vocabulary map, decoder and mesh."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -11,11 +12,13 @@ from ml_collections import ConfigDict
 
 from compart_jax.config import resolving
 from compart_jax.data.compartments import Data, open_data
-from compart_jax.distributed import devices, sharding
+from compart_jax.distributed import devices, memory, sharding
+from compart_jax.distributed.mesh import check_batch, make_mesh
 from compart_jax.errors import UserError
-from compart_jax.losses import choice
+from compart_jax.losses import choice, tuning
 from compart_jax.losses.exact import ExactLoss
 from compart_jax.model import Decoder, vocab
+from compart_jax.model.attention import Attention
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,15 +28,35 @@ class Setting:
     vocab: vocab.VocabMap
     decoder: Decoder
     mesh: Mesh
+    kernel: choice.Choice  # Of the exact loss.
 
     @property
     def device(self) -> Any:
         return self.mesh.devices.flat[0]
 
+    @property
+    def microbatch_shape(self) -> tuple[int, int]:
+        return self.config.train.batch_size // self.config.train.microbatches, self.config.model.context
+
+    @property
+    def attention_method(self) -> str:
+        model = self.config.model
+        return Attention(self.mesh, self.config.train.attention).method(model.context, model.head_size)
+
     @functools.cached_property
     def exact_loss(self) -> ExactLoss:
-        kernel = choice.kernel(self.config.train.kernel, self.device.platform)
-        return ExactLoss(self.mesh, self.vocab.size, kernel)
+        return ExactLoss(self.mesh, self.vocab.size, self.kernel.kernel(self.device.platform))
+
+    def tuned(self, say: Callable[[str], None], earlier: str | None = None) -> "Setting":
+        """With the kernel for `train.kernel=auto`: the `earlier` one of this run, or else the fastest."""
+        if self.config.train.kernel != "auto":
+            return self
+        if earlier:
+            return dataclasses.replace(self, kernel=choice.Choice.parse(earlier))
+        return dataclasses.replace(self, kernel=tuning.fastest(self.mesh, self.decoder, self.microbatch_shape, say))
+
+    def explaining_memory(self) -> contextlib.AbstractContextManager[None]:
+        return memory.explained(self.config.train, self.config.model.remat, self.mesh)
 
     def mixes_at(self, step: int) -> bool:
         """False in the clean stage at the end of a run, where there is one."""
@@ -59,11 +82,18 @@ def build(
 ) -> Setting:
     """Checks a config and its data. Nothing is compiled or written yet."""
     config = resolving.resolve(config)
-    chips = chips or devices.devices(config.train.batch_size // config.train.microbatches)
+    train = config.train
+    sequences = train.batch_size // train.microbatches
+    chips = chips or devices.devices(sequences)
     data = open_data(config)
     config.data.vocab_size = data.vocab_size
     vocab_map = vocab.build(config.vocab, config.compartments, data.vocab_size, data.shared_tokens)
     if config.model.mask_documents and data.end_of_document is None:
         raise UserError("model.mask_documents needs the tokenizer's end-of-document id. Use shards made by prepare.")
     decoder = Decoder.from_config(config.model, vocab_map, data.end_of_document)
-    return Setting(config, data, vocab_map, decoder, sharding.make_mesh(config, decoder, chips))
+    check_batch(train.batch_size, train.microbatches, len(chips))
+    mesh = make_mesh(config.mesh, decoder, chips, sequences * config.model.context)
+    # The config keeps its dtype, so that the run can continue on another GPU.
+    dtype = devices.matmul_dtype(chips[0], decoder.dtype)
+    decoder = dataclasses.replace(decoder, dtype=dtype, attend=Attention(mesh, train.attention))
+    return Setting(config, data, vocab_map, decoder, mesh, choice.untuned(train.kernel))

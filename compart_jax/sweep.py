@@ -46,21 +46,22 @@ def sweep(
     `experiment` is `FILE[:SCALE]` or an `Experiment`. A mistake in any point raises `UserError` before any run starts.
     """
     # JAX takes seconds to import, which --help and an experiment file should not wait for.
-    from compart_jax.distributed import devices, hosts
+    from compart_jax.data import scale_choice
+    from compart_jax.distributed import hosts
 
     def say(text: str) -> None:
         if not quiet and hosts.is_process_zero():
             print(text, flush=True)
 
-    default_scale = devices.default_scale()
-    if not isinstance(experiment, Experiment):
-        experiment = design.load(experiment, default_scale)
-    experiment = dataclasses.replace(
-        experiment, name=experiment.name or "grid", scale=experiment.scale or default_scale
-    )
     if not 0 <= task[0] < task[1]:
         raise UserError(f"task={task} is not (i, n) with 0 <= i < n.")
-    axes, overrides = dict(grid or {}), dict(overrides or {})
+    axes, overrides, given = dict(grid or {}), dict(overrides or {}), experiment
+    other_axes = {key: values for key, values in axes.items() if key != "seed"}
+
+    def configs_at(scale: str) -> list[Any]:
+        return [point.config for point in points.expand(_at_scale(given, scale), other_axes, overrides, _names(only))]
+
+    experiment = _at_scale(given, scale_choice.choose(configs_at, say))
     if experiment.simulations:
         if axes or overrides or only or task[1] > 1:
             raise UserError(f"{experiment.name} trains nothing, so it takes no --config, --grid, --only or --task.")
@@ -74,7 +75,6 @@ def sweep(
         _check_folder(folder)
         plans = ledger.read_plans(folder)
         revision = ledger.revision(plans, experiment.name)
-        other_axes = {key: values for key, values in axes.items() if key != "seed"}
         expanded = points.expand(experiment, other_axes, overrides, _names(only), revision)
         chosen_seeds = _seeds(seeds, axes.get("seed"), expanded[0].config.seed or 0)
         planned = planning.conditions_of(expanded, dry_run, ledger.names_by_digest(plans))
@@ -92,6 +92,12 @@ def sweep(
         table = listing.table(runs, folder, running.train_all(runs, folder, say, quiet), sizes=False)
     say(listing.outcome(table, workdir))
     return table
+
+
+def _at_scale(experiment: str | os.PathLike[str] | Experiment, default_scale: str) -> Experiment:
+    if not isinstance(experiment, Experiment):
+        experiment = design.load(experiment, default_scale)
+    return dataclasses.replace(experiment, name=experiment.name or "grid", scale=experiment.scale or default_scale)
 
 
 def _simulate(

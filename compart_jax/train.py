@@ -74,6 +74,9 @@ def _refuse_to_go_back(setting: Setting, folder: epath.Path, reached: int) -> No
 
 
 def _run(setting: Setting, catalog: Catalog, folder: epath.Path, display: Display) -> records.Record:
+    earlier_kernel = hosts.from_process_zero(lambda: run_folder.stored_kernel(folder, setting))
+    with hosts.lockstep(), setting.explaining_memory():
+        setting = setting.tuned(display.say, earlier_kernel)
     config = setting.config
     schedule = Schedule(config.train.steps, config.eval, config.checkpoint, config.log)
     resumes = hosts.from_process_zero(lambda: bool(checkpoint.steps(folder)))
@@ -109,7 +112,7 @@ def _run(setting: Setting, catalog: Catalog, folder: epath.Path, display: Displa
         hosts.from_process_zero(check_progress)
         display.introduce(setting, description, list(interventions), batches)
         stop = stack.enter_context(StopRequest())
-        with hosts.lockstep(), storage.explained(folder):
+        with hosts.lockstep(), storage.explained(folder), setting.explaining_memory():
             checkpoints = stack.enter_context(contextlib.closing(checkpoint.Checkpoints(folder, schedule.permanent)))
             if restored := checkpoints.restore(update.abstract_state, display.warn):
                 (resumed_step, state), rows = restored, checkpoints.rows(restored[0])

@@ -69,7 +69,8 @@ def core() -> ConfigDict:
     train.microbatches = 1  # Accumulates the gradient over this many parts of a batch, to save memory.
     train.loss = "exact"  # `exact`, or `fast` for an unbiased estimate whose cost barely grows with c.
     train.exact_steps = config_dict.placeholder(int)  # Exact steps before the fast loss starts. Unset is 10 warm-ups.
-    train.kernel = "auto"  # Computes the exact loss: `xla`, `pallas`, or `auto` for the one measured faster.
+    train.kernel = "auto"  # Computes the exact loss: `xla`, `pallas`, or `auto` to time them on an accelerator.
+    train.attention = "auto"  # `plain`, `blockwise`, or `auto` for what suits the context and the device.
 
     optimizer = config.optimizer = Section()
     optimizer.learning_rate = 2e-5  # AdamW's, after warm-up.

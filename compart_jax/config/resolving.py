@@ -39,6 +39,7 @@ _CHOICES = {
     "vocab.shared_end": ("frequent", "rare"),
     "train.loss": ("exact", "fast"),
     "train.kernel": ("auto", "xla", "pallas"),
+    "train.attention": ("auto", "plain", "blockwise"),
     "optimizer.schedule": ("constant", "cosine"),
 }
 # The fast loss is noisy until the model has learnt which compartment it is in, which takes a few warm-ups' length.

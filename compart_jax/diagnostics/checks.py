@@ -13,8 +13,7 @@ import jax.numpy as jnp
 from etils import epath
 from jax.sharding import PartitionSpec as P
 
-from compart_jax.diagnostics import stopwatch
-from compart_jax.distributed import devices, hosts, sharding
+from compart_jax.distributed import devices, hosts, sharding, stopwatch
 from compart_jax.io import storage
 from compart_jax.setting import Setting
 from compart_jax.training import plugins
@@ -71,10 +70,11 @@ class Training:
         self._run(1)
         steps = hosts.gather(math.ceil(_TRAINING_SECONDS / self._run(1)[0]))[0]
         seconds, scalars = self._run(steps)
-        seconds, peak = hosts.gather(seconds / steps)[0], devices.peak_flops(setting.device, config.model.dtype)
+        seconds, peak = hosts.gather(seconds / steps)[0], devices.peak_flops(setting.device, setting.decoder.dtype)
         return {
             "ok": all(map(math.isfinite, scalars.values())),
             "steps": steps,
+            "kernel": str(setting.kernel),
             "tokens_per_second": config.train.batch_size * config.model.context / seconds,
             "share_of_peak": peak and self._update.flops / (seconds * peak * setting.mesh.size),
         }

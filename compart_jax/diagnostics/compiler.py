@@ -42,7 +42,7 @@ class Shape:
     parameters: int
     ids: int
     table_rows: int
-    state_bytes: int  # On one chip: parameters and Adam's moments.
+    state_bytes: int  # On one chip: parameters and optimizer state.
     flops: int
     peak_flops: float | None  # Of one chip.
 

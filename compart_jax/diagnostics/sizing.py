@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 from compart_jax.diagnostics import program
 from compart_jax.diagnostics.compiler import Compiled, Shape
 from compart_jax.diagnostics.topology import Topology
+from compart_jax.distributed.memory import activation_advice
 
 _GIB = 2**30
 # Room for the machine code, where it was not made and so cannot be counted.
@@ -55,9 +56,9 @@ def _rows_on_chip(config: ConfigDict, topology: Topology) -> int:
 
 def _advice(config: ConfigDict, topology: Topology, shape: Shape) -> list[str]:
     """Changes that save memory and leave the results as they are, the likeliest first."""
-    mesh, rows, larger = shape.mesh, _rows_on_chip(config, topology), "a larger slice, or chips with more memory"
+    mesh, larger = shape.mesh, "a larger slice, or chips with more memory"
     spare = mesh["data"] // topology.slices
-    # Gradients take a third of what the parameters and the two moments do.
+    # Gradients take a third of what the parameters and the optimizer state do.
     lasting = shape.state_bytes * 4 / 3
     if lasting / (spare * mesh["vocab"]) > topology.memory_bytes:
         return [f"{larger}: the training state alone is too large for this one"]
@@ -68,11 +69,7 @@ def _advice(config: ConfigDict, topology: Topology, shape: Shape) -> list[str]:
         fsdp = mesh["fsdp"] * min(wanted, spare * mesh["vocab"])
         vocab = min(mesh["vocab"], spare * mesh["fsdp"] * mesh["vocab"] // fsdp)
         advice.append(f"--config.mesh.fsdp={fsdp} --config.mesh.vocab={vocab}, to share each parameter more widely")
-    if not config.model.remat:
-        advice.append("--config.model.remat=true, to recompute the blocks' activations")
-    if rows > 1:
-        parts = config.train.microbatches * next(n for n in range(2, rows + 1) if rows % n == 0)
-        advice.append(f"--config.train.microbatches={parts} or more, to hold fewer than {rows} rows on a chip")
+    advice += activation_advice(config.train, config.model.remat, topology.chips)
     # The loss holds its part of the head in the compute type, and that part's gradient twice in float32.
     head_bytes = 10 * config.model.width * shape.table_rows // mesh["vocab"]
     if head_bytes > topology.memory_bytes / 8 and spare > 1 and shape.table_rows % (2 * mesh["vocab"]) == 0:
@@ -84,15 +81,13 @@ def describe(found: dict[str, Any]) -> str:
     """The result of `assess` as lines for a terminal."""
     hours = "unknown: the peak is known for bfloat16 only"
     if found["hours"] is not None:
-        hours = (
-            f"{found['hours']:,.1f} for {found['steps']:,} steps, if it runs at {found['share_of_peak']:.0%} of peak"
-        )
+        hours = f"{found['hours']:,.1f} for {found['steps']:,} steps, at {found['share_of_peak']:.0%} MFU"
     lines = {
         "chips": f"{found['chips']:,} ({', '.join(f'{axis} {size}' for axis, size in found['mesh'].items())})",
         "parameters": f"{found['parameters']:,}",
         "memory per chip": _memory(found),
         "fits": _verdict(found),
-        "arithmetic per step": f"{found['flops_per_step']:.3g} FLOP",
+        "FLOPs per step": f"{found['flops_per_step']:.3g}",
         "hours": hours,
     }
     if found["logit_positions_stored"] is not None:
@@ -112,7 +107,7 @@ def describe(found: dict[str, Any]) -> str:
 def _memory(found: dict[str, Any]) -> str:
     code = "machine code not counted" if found["code_bytes"] is None else f"code {found['code_bytes'] / _GIB:.2f}"
     used, available, state = (found[key] / _GIB for key in ("memory_bytes", "available_bytes", "state_bytes"))
-    return f"{used:.2f} of {available:.2f} GiB (parameters and moments {state:.2f}, {code})"
+    return f"{used:.2f} of {available:.2f} GiB (parameters and optimizer state {state:.2f}, {code})"
 
 
 def _verdict(found: dict[str, Any]) -> str:

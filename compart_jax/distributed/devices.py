@@ -5,6 +5,9 @@ import functools
 import math
 import os
 import platform
+import shutil
+import subprocess
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +23,21 @@ _PEAK_TERAFLOPS = {
     "A100": 312, "H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200 NVL": 835, "H200": 989,
 }  # fmt: skip
 _MOST_CPU_DEVICES = 8
+# Ampere's.
+_BFLOAT16_CAPABILITY = 8.0
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    "gpu": {
+        # For results that repeat bit for bit: no atomic sums, and no kernel chosen by how a timing fell.
+        "xla_gpu_deterministic_ops": True,
+        "xla_gpu_exclude_nondeterministic_ops": True,
+        # Without this, such a scatter is a loop over its indices.
+        "xla_gpu_enable_scatter_determinism_expander": True,
+        # XLA's own matmuls are slow untuned, and cuBLAS's are not.
+        "xla_gpu_enable_triton_gemm": False,
+    },
+}
 
 
 @functools.cache
@@ -34,6 +51,8 @@ def start() -> bool:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     if jax.default_backend() == "cpu":
         _keep_freed_memory()
+        if warning := unused_gpu_warning():
+            print(f"warning: {warning}", file=sys.stderr, flush=True)
     if jax.process_count() > 1 and not joined:
         raise UserError(f"This is one of {jax.process_count()} hosts. Set COMPART_JAX_DISTRIBUTED=1 on each of them.")
     return split_cores
@@ -61,7 +80,26 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def unused_gpu_warning() -> str | None:
+    """For a JAX that runs on the CPU: what to say if there is an NVIDIA GPU, and the user did not turn it off."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or jax.config.jax_platforms or not (program := shutil.which("nvidia-smi")):
+        return None
+    try:
+        query = [program, "--query-gpu=name", "--format=csv,noheader"]
+        names = subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.splitlines()
+    except (OSError, subprocess.SubprocessError):
+        return None
+    if not names:
+        return None
+    return (
+        f"this machine has a GPU ({names[0].strip()}), but JAX runs on the CPU. Install its CUDA support with "
+        f'pip install "jax[cuda12]=={jax.__version__}" (Linux or WSL), or set JAX_PLATFORMS=cpu to stay on the CPU.'
+    )
+
+
 def default_scale() -> str:
+    """The largest scale that suits the devices."""
     start()
     return "laptop" if jax.default_backend() == "cpu" else "paper"
 
@@ -74,9 +112,20 @@ def devices(rows: int) -> Sequence[Any]:
 
 
 def compiler_options(device: Any) -> dict[str, Any]:
-    if device.platform != "cpu":
-        return {}
-    return {"xla_cpu_prefer_vector_width": 512}
+    return dict(_COMPILER_OPTIONS.get(device.platform, {}))
+
+
+def cuda_capability(device: Any) -> float | None:
+    """Of an NVIDIA GPU, such as 7.5 for a T4. An AMD GPU gives a name in its place."""
+    try:
+        return float(device.compute_capability) if device.platform == "gpu" else None
+    except ValueError:
+        return None
+
+
+def matmul_dtype(device: Any, wanted: str) -> str:
+    """`model.dtype`, or float32 on a GPU that could only emulate bfloat16."""
+    return "float32" if (cuda_capability(device) or math.inf) < _BFLOAT16_CAPABILITY else wanted
 
 
 def peak_flops(device: Any, dtype: str) -> float | None:

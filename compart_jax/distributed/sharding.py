@@ -1,92 +1,17 @@
-"""The device mesh, and how parameters and batches lie on it. One device is the trivial mesh."""
+"""How parameters and batches lie on the device mesh. One device is the trivial mesh."""
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental import mesh_utils
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from ml_collections import ConfigDict
 
-from compart_jax.errors import UserError
-from compart_jax.model import Decoder
 from compart_jax.model.decoder import TABLES
 
 DATA, FSDP, VOCAB = ALL_AXES = ("data", "fsdp", "vocab")
-# Rows are split over every device, so no axis repeats the blocks' work.
+# Sequences are split over every device, so no axis repeats the layers' work.
 ROWS = P(ALL_AXES)
-
-# A parameter, its gradient and Adam's two moments.
-_BYTES_PER_PARAMETER = 16
-# An eighth of the smallest TPU chip's memory.
-_STATE_BYTES_PER_DEVICE = 2 * 2**30
-
-
-def make_mesh(config: ConfigDict, decoder: Decoder, devices: Sequence[Any]) -> Mesh:
-    """The mesh for a run, checked against its batch. Only the data axis crosses between slices."""
-    count, train = len(devices), config.train
-    if train.batch_size % (count * train.microbatches):
-        parts = f" in each of {train.microbatches} microbatches" if train.microbatches > 1 else ""
-        multiple = count * train.microbatches
-        raise UserError(
-            f"train.batch_size={train.batch_size} does not divide over {count} devices{parts}. "
-            f"Use a multiple of {multiple}."
-        )
-    slices = len({getattr(device, "slice_index", 0) for device in devices}) if devices[0].platform == "tpu" else 1
-    in_slice = count // slices
-    if devices[0].platform == "tpu":
-        fsdp, vocab = _sizes_on_tpu(config, decoder, count, in_slice)
-    else:
-        vocab = config.mesh.vocab or _default_vocab(config, decoder, devices)
-        fsdp = config.mesh.fsdp or _default_fsdp(decoder, max(1, in_slice // vocab))
-    if in_slice % (fsdp * vocab):
-        whole = "devices in a slice" if slices > 1 else "devices"
-        raise UserError(f"mesh.fsdp x mesh.vocab ({fsdp} x {vocab}) must divide the number of {whole} ({in_slice}).")
-    if decoder.table_rows % vocab:
-        raise UserError(f"mesh.vocab={vocab} must divide the head's {decoder.table_rows} rows. Use a power of two.")
-    shape = (in_slice // (fsdp * vocab), fsdp, vocab)
-    if devices[0].platform != "tpu":
-        return Mesh(np.reshape(devices, shape), ALL_AXES)
-    if slices > 1:
-        grid = mesh_utils.create_hybrid_device_mesh(shape, (slices, 1, 1), devices, allow_split_physical_axes=True)
-    else:
-        grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
-    return Mesh(grid, ALL_AXES)
-
-
-def _sizes_on_tpu(config: ConfigDict, decoder: Decoder, chips: int, in_slice: int) -> tuple[int, int]:
-    """The smallest fsdp axis that keeps a chip's state small, and the vocabulary axis that then sends least.
-
-    With n positions on a chip, a vocabulary axis of v sends the hidden states of n v positions, and the gradients of
-    ids / v rows of each table. The sum is least near v = sqrt(ids / n).
-    """
-    positions = config.train.batch_size * config.model.context // (chips * config.train.microbatches)
-    in_tables = len(decoder.tables) * decoder.vocab_size * decoder.width
-    in_blocks = decoder.parameter_count() - in_tables
-    for fsdp in [config.mesh.fsdp] if config.mesh.fsdp else _divisors(max(1, in_slice // (config.mesh.vocab or 1))):
-        possible = _divisors(math.gcd(max(1, in_slice // fsdp), decoder.table_rows))
-        vocab = config.mesh.vocab or min(possible, key=lambda v: positions * v + decoder.table_rows / v)
-        if (in_blocks + in_tables / vocab) * _BYTES_PER_PARAMETER <= fsdp * _STATE_BYTES_PER_DEVICE:
-            break
-    return fsdp, vocab
-
-
-def _divisors(number: int) -> list[int]:
-    return [n for n in range(1, number + 1) if number % n == 0]
-
-
-def _default_vocab(config: ConfigDict, decoder: Decoder, devices: Sequence[Any]) -> int:
-    # The cores of a CPU share their memory, so each should hold and update only its part of the tables.
-    on_one_cpu = devices[0].platform == "cpu" and len({device.process_index for device in devices}) == 1
-    return math.gcd(len(devices) // (config.mesh.fsdp or 1), decoder.table_rows) if on_one_cpu else 1
-
-
-def _default_fsdp(decoder: Decoder, available: int) -> int:
-    state_bytes = decoder.parameter_count() * _BYTES_PER_PARAMETER
-    return next((n for n in _divisors(available) if state_bytes <= n * _STATE_BYTES_PER_DEVICE), available)
 
 
 def of_parameters(mesh: Mesh, tree: Any) -> Any:
@@ -136,7 +61,7 @@ def look_up_in_parts(mesh: Mesh, table_VxD: jax.Array, ids_BxL: jax.Array) -> ja
 
 
 def local_rows(mesh: Mesh, rows: int) -> np.ndarray:
-    """Which of a batch's rows this host's devices hold, in order."""
+    """Which of a batch's sequences this host's devices hold, in order."""
     parts = by_rows(mesh).addressable_devices_indices_map((rows,)).values()
     return np.sort(np.concatenate([np.arange(rows)[part] for part in parts]))
 

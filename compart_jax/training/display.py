@@ -58,7 +58,7 @@ class Display:
     def introduce(self, setting: Setting, run: records.Record, interventions: list[str], batches: Batches) -> None:
         config, devices = setting.config, run["devices"]
         self.say(
-            f"  model    {config.model.size}, {count(run['parameters'])} parameters, {config.model.dtype}, "
+            f"  model    {config.model.size}, {count(run['parameters'])} parameters, {run['dtype']}, "
             f"c = {config.compartments}, V = {config.data.vocab_size:,}"
             + (f", with {' and '.join(interventions)}" if interventions else "")
         )
@@ -67,7 +67,9 @@ class Display:
             f"({count(config.train.steps * run['tokens_per_step'])}), {run['loss']} loss, seed {config.seed}"
         )
         mesh = ", ".join(f"{axis} {size}" for axis, size in devices["mesh"].items())
-        self.say(f"  devices  {devices['count']} x {devices['kind']} ({mesh})")
+        usual = (run["attention"], run["kernel"]) == ("plain", "xla")
+        kernels = "" if usual else f", {run['attention']} attention, loss kernel {run['kernel']}"
+        self.say(f"  devices  {devices['count']} x {devices['kind']} ({mesh}){kernels}")
         named = dict(zip(setting.data.sources, config.data.sources, strict=True))
         for line in dict.fromkeys(_describe(source, name, config) for source, name in named.items()):
             self.say(f"  data     {line}")
@@ -76,6 +78,8 @@ class Display:
                 f"  words    {translation['entries']:,} entries cover {translation['coverage']:.1%} of the words of "
                 f"compartment 1, and change its tokens by {translation['token_growth']:+.1%}"
             )
+        if run["dtype"] != config.model.dtype:
+            self.warn(f"this GPU has no {config.model.dtype}, so matmuls are {run['dtype']}.")
         for note in setting.data.notes:
             self.warn(note)
         passes = {named[source]: epochs for source, epochs in batches.epochs(config.train.steps).items() if epochs > 1}

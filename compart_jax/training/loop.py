@@ -158,7 +158,7 @@ class Loop:
 
     def _speed(self, tokens_per_second: float | None, flops_per_step: int) -> records.Record:
         speed = {"tokens_per_second": tokens_per_second}
-        peak = devices.peak_flops(self.setting.device, self.setting.config.model.dtype)
+        peak = devices.peak_flops(self.setting.device, self.setting.decoder.dtype)
         if peak and tokens_per_second:
             flops_per_second = flops_per_step * tokens_per_second / self._tokens_per_step
             speed["share_of_peak"] = flops_per_second / (peak * self.setting.mesh.size)

@@ -93,6 +93,16 @@ def with_stored_defaults(folder: epath.Path, config: ConfigDict) -> ConfigDict:
     return history.at_revision(config, records.read_config(folder).get("run", {}).get("revision", 0))
 
 
+def stored_kernel(folder: epath.Path, setting: Setting) -> str | None:
+    """The kernel that `train.kernel=auto` chose for this run, if that was on such devices and for such microbatches."""
+    if not (folder / records.CONFIG).exists():
+        return None
+    stored = records.read_config(folder)
+    before = stored["train"]["kernel"], stored["train"]["microbatches"], stored["run"]["devices"]["kind"]
+    now = "auto", setting.config.train.microbatches, setting.device.device_kind
+    return stored["run"].get("kernel") if before == now else None
+
+
 def lacks_plugins(folder: epath.Path, config: ConfigDict) -> bool:
     """Whether the config has a plug-in that the stored run has not. It may be the same run with one more metric."""
     if not config.plugins or not (folder / records.CONFIG).exists():
@@ -130,6 +140,9 @@ def describe(setting: Setting, step: Step, catalog: Catalog) -> dict[str, Any]:
     return {
         "data": setting.data.record,
         "loss": step.loss_name,
+        "kernel": str(setting.kernel),
+        "attention": setting.attention_method,
+        "dtype": setting.decoder.dtype,
         "parameters": setting.decoder.parameter_count(),
         "tokens_per_step": config.train.batch_size * config.model.context,
         "flops_per_step": step.flops,

@@ -1,12 +1,20 @@
-"""The same model and step in plain, eager PyTorch, with full logits."""
+"""The same model and step in PyTorch, with its fused attention and AdamW, eager or under `torch.compile`.
 
+The paper's batch has more logits than a GPU holds, so the head takes the positions in chunks.
+"""
+
+import functools
+import itertools
+import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
 HEAD_SIZE = 32
+MOST_LOGITS = 2**30
 
 
 class Block(nn.Module):
@@ -46,27 +54,51 @@ class Model(nn.Module):
         x = self.embedding(ids) + self.compartment_vectors(compartments)
         for block in self.blocks:
             x = block(x, self.cos, self.sin)
-        return self.head(self.final_norm(x[:, :-1]))
+        return self.final_norm(x)
+
+
+def summed_loss(hidden: torch.Tensor, head: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    return functional.cross_entropy(functional.linear(hidden, head), targets, reduction="sum")
 
 
 def make_step(
-    dtype: str, size: str, compartments: int, rows: int, vocab_size: int, context: int
+    batches: np.ndarray,
+    vocab_size: int,
+    compartments: int,
+    layers: int,
+    width: int,
+    dtype: str,
+    device: str,
+    compiled: bool,
 ) -> Callable[[], float]:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    # On a GPU, JAX's float32 products are TF32 too.
+    """Each call trains on the next of `batches`, which hold joint ids, and returns its loss."""
+    # On a GPU, JAX's float32 matmuls are TF32 too.
     torch.backends.cuda.matmul.allow_tf32 = True
-    layers, width = map(int, size.split("-"))
-    model = Model(compartments * vocab_size + 1, compartments, layers, width, context).to(device)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-5, weight_decay=0.0)
-    ids = torch.randint(compartments * vocab_size, (rows, context), device=device)
+    # Tables are padded as ours are: a GPU's matmuls are several times slower at an odd size.
+    model = Model(compartments * vocab_size + 128, compartments, layers, width, batches.shape[-1]).to(device)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=2e-5, weight_decay=0.0, fused=True)
+    loss_of = torch.compile(summed_loss, dynamic=False) if compiled else summed_loss
+    for block in model.blocks if compiled else ():
+        block.compile(dynamic=False)
+    precision = functools.partial(torch.autocast, device, torch.bfloat16, enabled=dtype == "bfloat16")
+    chunk, stream = 2 ** int(math.log2(MOST_LOGITS / (compartments * vocab_size))), itertools.cycle(batches)
 
     def step() -> float:
-        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
-            loss = functional.cross_entropy(model(ids, ids // vocab_size).flatten(0, 1), ids[:, 1:].flatten())
+        ids = torch.from_numpy(next(stream)).to(device)
+        # The last position has no target, which PyTorch's loss marks with -100.
+        targets = functional.pad(ids[:, 1:], (0, 1), value=-100).flatten()
         optimizer.zero_grad()
-        loss.backward()
+        with precision():
+            hidden = model(ids, ids // vocab_size).flatten(0, 1)
+        parts, total = [part.detach().requires_grad_() for part in hidden.split(chunk)], 0.0
+        for part, own_targets in zip(parts, targets.split(chunk), strict=True):
+            with precision():
+                loss = loss_of(part, model.head.weight, own_targets) / ids[:, 1:].numel()
+            loss.backward()
+            total += loss.detach()
+        hidden.backward(torch.cat([part.grad for part in parts]))
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
-        return loss.item()
+        return float(total)
 
     return step

@@ -1,101 +1,148 @@
-"""Times a whole AdamW step: plain PyTorch, plain JAX, and ours. docs/performance.md explains the columns.
+"""Times whole training steps, ours beside PyTorch's, on this machine's CPU, GPU or TPU.
 
-  python experiments/benchmarks/speed.py --sizes 8-256 --compartments 1 8 --batches 32
+  python experiments/benchmarks/speed.py --shapes 8-256:1 8-256:8 8-32:8
 
-Each case runs in a process of its own, so that its peak memory and its compile time are its own.
+Each contender runs in a process of its own. They take turns, so that all meet the same load on the machine, and each
+one's figure is the median of its steps. docs/performance.md explains the columns.
 """
 
 import argparse
+import contextlib
 import importlib.util
-import itertools
 import json
 import os
 import pathlib
+import statistics
 import subprocess
 import sys
+import tempfile
+from typing import Any
 
 CASE = pathlib.Path(__file__).with_name("speed_case.py")
-IMPLEMENTATIONS = ("torch", "plain_jax", "exact", "fast", "pallas")
+OURS, THEIRS = ("exact", "fast"), ("torch", "torch_compiled")
 VOCAB_SIZE, CONTEXT = 16_384, 64
-# The full logits, their softmax, and the gradient of each.
-COPIES_OF_LOGITS = 4
+COLUMNS = (
+    "Size",
+    "c",
+    "Step",
+    "Type",
+    "Tokens/s",
+    "ms a step (quartiles)",
+    "MFU",
+    "Over PyTorch's best",
+    "Start-up, s",
+)
 
 
-def measure(**case: object) -> dict | None:
-    """The case's figures, or None if it ran out of memory."""
-    quiet = {"JAX_ENABLE_COMPILATION_CACHE": "false", "NO_GCE_CHECK": "true"}
-    done = subprocess.run(
-        [sys.executable, CASE, json.dumps(case)], capture_output=True, text=True, env=os.environ | quiet
-    )
-    if done.returncode == 0:
-        return json.loads(done.stdout.splitlines()[-1])
-    if done.returncode == -9 or "RESOURCE_EXHAUSTED" in done.stderr or "out of memory" in done.stderr:
+class Worker(contextlib.AbstractContextManager):
+    def __init__(self, **case: Any) -> None:
+        self.case, self.seconds = case, []
+        self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        # Start-up is that of a first run, and the processes share a GPU's memory.
+        settings = {"JAX_ENABLE_COMPILATION_CACHE": "false", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+        command = [sys.executable, CASE, json.dumps(case)]
+        self._process = subprocess.Popen(command, text=True, env=os.environ | settings, **pipes)
+        self.facts: dict[str, Any] | None = None
+
+    def wait_until_ready(self) -> None:
+        self.facts = self._answer()
+
+    def take_turn(self, seconds: float) -> None:
+        if self.facts:
+            print(seconds, file=self._process.stdin, flush=True)
+            self.seconds += self._answer() or []
+
+    def _answer(self) -> Any:
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        self._errors.seek(0)
+        print(f"{self.case} failed:\n{self._errors.read()[-1500:]}", file=sys.stderr)
+        self.facts = None
         return None
-    raise SystemExit(f"{case} failed:\n{done.stderr}")
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._errors.close()
 
 
-def fits(implementation: str, size: str, compartments: int, rows: int, machine: dict) -> bool:
-    layers, width = map(int, size.split("-"))
-    floats_per_token = 40 * layers * width
-    if implementation in ("torch", "plain_jax"):
-        floats_per_token += COPIES_OF_LOGITS * compartments * VOCAB_SIZE
-    return 4 * rows * CONTEXT * floats_per_token < 0.7 * machine["memory_bytes"]
+def race(cases: list[dict[str, Any]], arguments: argparse.Namespace) -> list[Worker]:
+    with contextlib.ExitStack() as stack:
+        workers = []
+        for case in cases:
+            workers.append(stack.enter_context(Worker(**case)))
+            if not arguments.start_together:
+                workers[-1].wait_until_ready()
+        for worker in workers if arguments.start_together else ():
+            worker.wait_until_ready()
+        for _ in range(arguments.rounds):
+            for worker in workers:
+                worker.take_turn(arguments.seconds)
+    return workers
 
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def table(arguments: argparse.Namespace, dtype: str) -> None:
-    with_torch = "torch" in arguments.implementations and importlib.util.find_spec("torch") is not None
-    machine = measure(implementation="peak", dtype=dtype, with_torch=with_torch)
-    assert machine is not None
-    print(f"\n{machine['devices']}, {dtype}: matmul peak {machine['flops_per_second'] / 1e9:,.0f} GFLOP/s\n")
-    if "torch" in arguments.implementations and not with_torch:
-        print('PyTorch is left out: install it with pip install ".[benchmark]".\n')
-    row("Size", "c", "Rows", "Step", "Tokens/s", "Seconds a step", "Share of peak", "Peak memory, GB", "Compile, s")
-    row(*["---"] * 9)
-    for *shape, name in itertools.product(
-        arguments.sizes, arguments.compartments, arguments.batches, arguments.implementations
-    ):
-        size, compartments, rows = shape
-        pointless = (name == "fast" and compartments == 1) or (name == "pallas" and machine["platform"] == "cpu")
-        if pointless or (name == "torch" and not with_torch):
+def report(workers: list[Worker], peaks: dict[str, float]) -> None:
+    medians = {worker: statistics.median(worker.seconds) for worker in workers if worker.facts}
+    to_beat = min((median for worker, median in medians.items() if worker.case["step"] in THEIRS), default=None)
+    for worker in workers:
+        case, facts = worker.case, worker.facts
+        if not facts:
+            row(case["size"], case["compartments"], case["step"], case["dtype"], "failed", "", "", "", "")
             continue
-        case = {"size": size, "compartments": compartments, "rows": rows, "vocab_size": VOCAB_SIZE, "context": CONTEXT}
-        found = fits(name, *shape, machine) and measure(implementation=name, dtype=dtype, steps=arguments.steps, **case)
-        if not found:
-            row(*shape, name, "does not fit", "", "", "", "")
-            continue
+        median, (low, _, high) = medians[worker], statistics.quantiles(worker.seconds)
         row(
-            *shape,
-            name,
-            f"{rows * CONTEXT / found['seconds']:,.0f}",
-            f"{found['seconds']:.3f}",
-            f"{found['flops'] / found['seconds'] / machine['flops_per_second']:.0%}",
-            f"{found['memory_bytes'] / 1e9:.2f}",
-            f"{found['compile_seconds']:.0f}" if "compile_seconds" in found else "",
+            case["size"],
+            case["compartments"],
+            case["step"] + (f" ({facts['kernel']})" if "kernel" in facts else ""),
+            case["dtype"],
+            f"{case['sequences'] * CONTEXT / median:,.0f}",
+            f"{median * 1e3:,.1f} ({low * 1e3:,.1f} to {high * 1e3:,.1f})",
+            f"{facts['flops'] / median / peaks[case['dtype']]:.0%}",
+            f"{to_beat / median:.2f}" if to_beat else "",
+            f"{facts['start_up_seconds']:.0f}",
         )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--sizes", nargs="+", default=["8-32", "8-256"])
-    parser.add_argument("--compartments", nargs="+", type=int, default=[1, 2, 4, 8])
-    parser.add_argument("--batches", nargs="+", type=int, default=[32, 320])
-    parser.add_argument("--implementations", nargs="+", choices=IMPLEMENTATIONS, default=IMPLEMENTATIONS)
-    parser.add_argument("--dtypes", nargs="+", choices=["float32", "bfloat16"], default=["float32", "bfloat16"])
-    parser.add_argument(
-        "--steps", type=int, default=3, help="timed steps after the first, at least; the fastest counts"
-    )
+    parser.add_argument("--shapes", nargs="+", default=["8-256:1", "8-256:8", "8-32:8"], metavar="SIZE:C")
+    parser.add_argument("--sequences", type=int, help="in a batch (default: 32 on a CPU, else the paper's 2,048)")
+    parser.add_argument("--steps", nargs="+", choices=OURS + THEIRS, help="default: all that suit the device")
+    parser.add_argument("--dtypes", nargs="+", choices=["float32", "bfloat16"], help="default: both on a CPU")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each contender")
+    parser.add_argument("--seconds", type=float, default=1.0, help="of a turn, which has at least two steps")
+    parser.add_argument("--start_together", action="store_true", help="saves time, but slows each one's start-up")
     arguments = parser.parse_args()
-    for dtype in arguments.dtypes:
-        table(arguments, dtype)
-    found = measure(implementation="input", vocab_size=VOCAB_SIZE, context=CONTEXT)
-    assert found is not None
-    print("\nInput alone, batch 2048 x 64, c = 8, tokens a second:")
-    for name, rate in found.items():
-        print(f"  {name}: {rate / 1e6:.0f}M")
+
+    with Worker(step="machine") as worker:
+        worker.wait_until_ready()
+    if not (machine := worker.facts):
+        raise SystemExit(1)
+    platform, peaks = machine["platform"], machine["peaks"]
+    steps = arguments.steps or OURS + {"cpu": THEIRS[:1], "gpu": THEIRS}.get(platform, ())
+    if set(steps) & set(THEIRS) and not importlib.util.find_spec("torch"):
+        print('PyTorch is left out: install it with pip install ".[benchmark]".')
+        steps = [step for step in steps if step in OURS]
+    dtypes = arguments.dtypes or ["bfloat16"] + ["float32"] * (platform == "cpu")
+    sequences = arguments.sequences or (32 if platform == "cpu" else 2048)
+    rates = ", ".join(f"{peaks[dtype] / 1e12:,.3g} TFLOP/s in {dtype}" for dtype in dtypes)
+    print(f"{machine['devices']}, batches of {sequences:,} x {CONTEXT} tokens. Peak: {rates}.\n")
+    row(*COLUMNS)
+    row(*["---"] * len(COLUMNS))
+    for shape in arguments.shapes:
+        size, _, compartments = shape.partition(":")
+        common = {"size": size, "compartments": int(compartments or 1), "sequences": sequences}
+        common |= {"vocab_size": VOCAB_SIZE, "context": CONTEXT, "platform": platform}
+        own_steps = [step for step in steps if step != "fast" or common["compartments"] > 1]
+        cases = [common | {"step": step, "dtype": dtype} for step in own_steps for dtype in dtypes]
+        # Only one process at a time can open a TPU.
+        groups = [[case] for case in cases] if platform == "tpu" else [cases]
+        report([worker for group in groups for worker in race(group, arguments)], peaks)
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ def test_hours_follow_the_stated_share_of_peak():
     assert found["hours"] == pytest.approx(9e14 * 1e6 / (64 * 2e14 * 0.5) / 3600)
     assert found["memory_bytes"] == program.memory_bytes(BUFFERS) + GIB
     assert found["fits"] and not found["advice"]
-    assert "50% of peak" in sizing.describe(found)
+    assert "50% MFU" in sizing.describe(found)
 
 
 def test_a_narrow_fit_without_machine_code_is_not_called_a_fit():

@@ -1,15 +1,17 @@
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 import pytest
 
 from compart_jax import config, selfcheck, setting
 from compart_jax.data.compartments import stand_in
-from compart_jax.diagnostics import checks, findings, kernel_check, stopwatch
-from compart_jax.distributed import devices
+from compart_jax.diagnostics import attention_check, checks, findings
+from compart_jax.distributed import devices, stopwatch
 from compart_jax.errors import ReportedError, UserError
 from compart_jax.io import storage
-from compart_jax.losses import choice
+from compart_jax.losses import trial
+from compart_jax.losses.choice import Choice
 from compart_jax.training.checkpoint import Checkpoints
 from tests import support
 
@@ -31,7 +33,7 @@ def built():
 
 @pytest.fixture(scope="module")
 def check_kernel(built):
-    return kernel_check.KernelCheck(built)
+    return trial.KernelTrial(built.mesh, built.decoder, built.microbatch_shape)
 
 
 def test_passes_on_working_devices_and_leaves_the_storage_as_it_was(tmp_path, capsys):
@@ -42,24 +44,30 @@ def test_passes_on_working_devices_and_leaves_the_storage_as_it_was(tmp_path, ca
         found = selfcheck.selfcheck(tmp_path, config.load("c8:smoke", TINY))
 
     assert found.pop("ok") and all(each["ok"] for each in found.values())
-    assert list(found) == ["devices", "collective", "xla kernel", "pallas kernel", "training", "checkpoint"]
+    assert list(found) == [
+        "devices",
+        "collective",
+        "attention",
+        "xla kernel",
+        "pallas kernel",
+        "training",
+        "checkpoint",
+    ]
     assert found["devices"]["count"] == 2 and found["training"]["tokens_per_second"] > 0
     assert sorted(tmp_path.rglob("*")) == before
     printed = capsys.readouterr().out
-    assert printed.count(" ok ") == 6 and "(interpreted)" in printed and "as fast as" not in printed
+    assert printed.count(" ok ") == 7 and "(interpreted)" in printed
 
 
-def test_a_kernel_that_misses_one_id_in_two_hundred_fails(check_kernel, monkeypatch):
-    right = choice.kernel("xla", "cpu")
-    monkeypatch.setattr(choice, "kernel", lambda *_: lambda part, head, used, *rest: right(part, head, used - 2, *rest))
-    found = check_kernel("xla")
+def test_a_kernel_that_misses_one_id_in_two_hundred_fails(check_kernel):
+    right = Choice("xla").kernel("cpu")
+    found = check_kernel(lambda part, head, used, *rest: right(part, head, used - 2, *rest))
     assert not found["ok"] and "FAILED" in findings.line("xla kernel", found)
 
 
-def test_a_kernel_that_does_not_compile_is_reported_as_absent(check_kernel, monkeypatch):
-    for_a_tpu = dataclasses.replace(choice.kernel("pallas", "cpu"), interpret=False)
-    monkeypatch.setattr(choice, "kernel", lambda *_: for_a_tpu)
-    assert "absent  it does not compile here" in findings.line("pallas kernel", check_kernel("pallas"))
+def test_a_kernel_that_does_not_compile_is_reported_as_absent(check_kernel):
+    for_a_tpu = dataclasses.replace(Choice("pallas").kernel("cpu"), interpret=False)
+    assert "absent  it does not run here" in findings.line("pallas kernel", check_kernel(for_a_tpu))
 
 
 def test_a_checkpoint_that_comes_back_changed_fails(built, monkeypatch, tmp_path):
@@ -97,8 +105,23 @@ def test_the_command_fails_when_a_check_does(monkeypatch):
         selfcheck.main(["--workdir=unused"])
 
 
-def test_names_the_faster_kernel_only_if_both_are_right():
-    fast, slow = ({"ok": True, "seconds": seconds, "interpreted": False} for seconds in (2.0, 3.0))
-    assert findings.faster_kernel(xla=slow, pallas=fast).startswith("Pallas was 1.50 times")
-    assert findings.faster_kernel(xla=fast, pallas=slow).startswith("XLA was 1.50 times")
-    assert findings.faster_kernel(xla=slow, pallas=fast | {"ok": False}) is None
+def test_a_batch_that_does_not_fit_fails_with_the_keys_to_change(tmp_path, monkeypatch, capsys, one_device):
+    tried = []
+
+    def exhaust_memory(training):
+        tried.append(training._setting.config.train.batch_size)
+        jnp.zeros(2**48, "int8").block_until_ready()
+
+    monkeypatch.setattr(checks.Training, "speed", exhaust_memory)
+    monkeypatch.setattr(devices, "default_scale", lambda: "paper")
+    monkeypatch.setattr(attention_check, "attention", lambda _: {"ok": True, "method": "plain", "error": 0})
+    monkeypatch.setattr(trial, "KernelTrial", lambda *_: lambda _: {"ok": False, "refusal": "Out of memory"})
+    with pytest.raises(ReportedError, match="self-check failed"):
+        selfcheck.main([f"--workdir={tmp_path}", "--config.model.size=1-32"])
+    assert tried == [2048] and "--config.train.microbatches=2" in capsys.readouterr().out
+
+
+def test_attention_that_looks_past_a_document_s_start_fails():
+    masked = setting.build(config.load("c8:smoke", TINY | {"model.mask_documents": True}), jax.devices()[:1], stand_in)
+    leaky = dataclasses.replace(masked.decoder, attend=lambda *inputs: masked.decoder.attend(*inputs[:3], None))
+    assert not attention_check.attention(dataclasses.replace(masked, decoder=leaky))["ok"]

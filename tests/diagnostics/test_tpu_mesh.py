@@ -10,6 +10,7 @@ import pytest
 from jax.sharding import Mesh
 
 from compart_jax import config
+from compart_jax.distributed import mesh as meshes
 from compart_jax.distributed import sharding
 from compart_jax.errors import UserError
 from compart_jax.model import Decoder
@@ -29,7 +30,7 @@ class Chip:
 
 @pytest.fixture(autouse=True)
 def without_a_back_end(monkeypatch):
-    monkeypatch.setattr(sharding, "Mesh", lambda grid, _: grid)
+    monkeypatch.setattr(meshes, "Mesh", lambda grid, _: grid)
     # Tracing a large decoder to count its parameters takes seconds.
     monkeypatch.setattr(
         Decoder, "parameter_count", lambda self: self.block_flops() // 6 + 2 * self.vocab_size * self.width
@@ -40,7 +41,8 @@ def grid(sides, overrides, slices=1):
     indices = itertools.product(range(slices), *map(range, sides))
     chips = [Chip(index, (x, y, 0), part) for index, (part, x, y) in enumerate(indices)]
     loaded = config.load("c8:paper", overrides)
-    return sharding.make_mesh(loaded, support.decoder_of(loaded, 8), chips)
+    tokens = loaded.train.batch_size * loaded.model.context
+    return meshes.make_mesh(loaded.mesh, support.decoder_of(loaded, 8), chips, tokens)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from jax.sharding import AbstractDevice, AbstractMesh, Mesh
 from compart_jax.distributed.sharding import ALL_AXES
 from compart_jax.errors import UserError
 from compart_jax.losses import choice
+from compart_jax.losses.choice import Choice
 from compart_jax.losses.exact import ExactLoss
 from compart_jax.losses.kernels.pallas_gpu import PallasGpu
 from compart_jax.losses.kernels.pallas_tpu import PallasTpu
@@ -106,7 +107,7 @@ def test_on_two_simulated_tpu_cores_whose_memory_starts_as_nan():
 def test_lowers_for_its_platform_at_the_papers_sizes(platform, target, call, width, dtype):
     device = AbstractDevice(device_kind="TPU v4" if platform == "tpu" else "NVIDIA H100", num_cores=2, platform=target)
     mesh = AbstractMesh((2, 1, 2), ALL_AXES, abstract_device=device)
-    loss = ExactLoss(mesh, 131_073, choice.kernel("pallas", platform))
+    loss = ExactLoss(mesh, 131_073, Choice("pallas").kernel(platform))
     shapes = ((256, 64, width), dtype), ((131_200, width), "float32"), ((256, 64), "int32"), ((256, 64), "float32")
     traced = jax.jit(jax.value_and_grad(loss.total, (0, 1))).trace(*(jax.ShapeDtypeStruct(*each) for each in shapes))
     lines = traced.lower(lowering_platforms=(target,)).as_text().splitlines()
@@ -114,13 +115,13 @@ def test_lowers_for_its_platform_at_the_papers_sizes(platform, target, call, wid
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu", "tpu"])
-def test_only_a_request_selects_pallas_and_only_a_cpu_interprets_it(platform):
-    assert all(isinstance(choice.kernel(name, platform), Tiled) for name in ("auto", "xla"))
-    chosen = choice.kernel("pallas", platform)
+def test_untuned_only_a_request_selects_pallas_and_only_a_cpu_interprets_it(platform):
+    assert all(isinstance(choice.untuned(name).kernel(platform), Tiled) for name in ("auto", "xla"))
+    chosen = choice.untuned("pallas").kernel(platform)
     assert isinstance(chosen, PallasGpu if platform == "gpu" else PallasTpu)
     assert chosen.interpret == (platform == "cpu")
 
 
 def test_pallas_on_another_platform_is_refused():
     with pytest.raises(UserError, match="train.kernel=xla"):
-        choice.kernel("pallas", "metal")
+        Choice("pallas").kernel("metal")

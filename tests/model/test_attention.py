@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 import scipy.special
 from hypothesis import strategies as st
+from jax.sharding import AbstractDevice, AbstractMesh
 
+from compart_jax.distributed.sharding import ALL_AXES
 from compart_jax.model import Decoder, attention
 from compart_jax.model.attention import blockwise, fused, plain
 from tests.losses.plain import assert_near, mesh
@@ -73,11 +75,15 @@ def assert_right(attend, case):
         assert_near(np.append(found.astype("float32"), 1), np.append(expected, 1), TOLERANCE[case.dtype])
 
 
-@hypothesis.settings(max_examples=8)
+@pytest.mark.parametrize("case", [Case(50), Case(50, borders=None, dtype="bfloat16")])
+def test_blockwise(case):
+    assert_right(functools.partial(blockwise.attend, block=8), case)
+
+
+@pytest.mark.slow
+@hypothesis.settings(max_examples=12)
 @hypothesis.given(case=cases(st.integers(1, 70), st.sampled_from([2, 6, 32])), block=st.integers(1, 24))
-@hypothesis.example(case=Case(50), block=8)
-@hypothesis.example(case=Case(50, borders=None, dtype="bfloat16"), block=16)
-def test_blockwise(case, block):
+def test_blockwise_at_any_shape(case, block):
     assert_right(functools.partial(blockwise.attend, block=block), case)
 
 
@@ -86,25 +92,37 @@ def test_plain(case):
     assert_right(plain.attend, case)
 
 
-@pytest.mark.parametrize("kernel", [fused.on_tpu, fused.on_gpu])
-def test_fused_kernels_interpreted(kernel):
-    assert_right(functools.partial(kernel, interpret=True), Case(150))
+@pytest.mark.parametrize(
+    ("platform", "kind", "call"), [("tpu", "TPU v5 lite", "tpu"), ("cuda", "NVIDIA H100", "triton")]
+)
+def test_fused_kernels_lower_for_their_platforms_on_a_mesh(platform, kind, call, monkeypatch):
+    device = AbstractDevice(device_kind=kind, num_cores=1, platform=platform)
+    attend = attention.Attention(AbstractMesh((2, 2, 2), ALL_AXES, abstract_device=device))
+    monkeypatch.setattr(attention.Attention, "_kernel", lambda *_: fused.on_tpu if call == "tpu" else fused.on_gpu)
+    inputs = [jax.ShapeDtypeStruct((12, heads, 2048, 64), "bfloat16") for heads in (15, 5, 5)]
+    gradient = jax.jit(jax.grad(lambda *x: attend(*x).astype("float32").sum(), (0, 1, 2)))
+    text = gradient.trace(*inputs, jax.ShapeDtypeStruct((12, 2048), "int32")).lower(lowering_platforms=(platform,))
+    lines = text.as_text().splitlines()
+    assert sum("stablehlo.custom_call" in line and call in line for line in lines) == 3
+    assert not any("2048x2048x" in line for line in lines)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", [fused.on_tpu, fused.on_gpu])
-@hypothesis.settings(max_examples=6)
-@hypothesis.given(case=cases(st.integers(1, 400), st.sampled_from([16, 32, 48, 128])))
+@hypothesis.settings(max_examples=4)
+@hypothesis.given(case=cases(st.integers(1, 400), st.sampled_from([16, 32, 64, 128])))
+@hypothesis.example(case=Case(150))
 def test_fused_kernels_interpreted_at_any_shape(kernel, case):
     assert_right(functools.partial(kernel, interpret=True), case)
 
 
 def test_a_long_context_on_a_mesh_that_its_sequences_do_not_fill():
     on_mesh = attention.Attention(mesh("all three"))
-    assert on_mesh.method(512, 16) is plain.attend and on_mesh.method(513, 16) is blockwise.attend
+    assert on_mesh.method(512, 16) == "plain" and on_mesh.method(513, 16) == "blockwise"
     assert_right(on_mesh, Case(513, count=3, kv_heads=1, borders=0.005))
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_context_at_equal_tokens():
     decoder = Decoder(65, 1, layers=1, width=64)
 

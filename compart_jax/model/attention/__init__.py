@@ -7,6 +7,7 @@ a key head. The softmax is float32.
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,12 +27,15 @@ class Attention:
     """An `Attend` for sequences that are split over all of `mesh`. Without a mesh it uses no fused kernel."""
 
     mesh: Mesh | None = None
+    wanted: str = "auto"  # `train.attention`.
 
     def __call__(
         self, queries: jax.Array, keys: jax.Array, values: jax.Array, documents_BxL: jax.Array | None
     ) -> jax.Array:
-        attend = self.method(queries.shape[2], queries.shape[3])
-        if attend is plain.attend or self.mesh is None:
+        length, size = queries.shape[2:]
+        method = self.method(length, size)
+        attend = {"plain": plain.attend, "blockwise": blockwise.attend}.get(method) or self._kernel(size)
+        if method == "plain" or self.mesh is None:
             return attend(queries, keys, values, documents_BxL)
         # XLA cannot partition a kernel, so each device is handed its own sequences.
         count, by_sequence = len(queries), P(self.mesh.axis_names)
@@ -41,8 +45,13 @@ class Attention:
         on_mesh = jax.shard_map(attend, mesh=self.mesh, in_specs=by_sequence, out_specs=by_sequence, check_vma=False)
         return on_mesh(*inputs)[:count]
 
-    def method(self, length: int, head_size: int) -> Attend:
+    def method(self, length: int, head_size: int) -> str:
+        """`plain`, `blockwise` or `fused`."""
+        if self.wanted != "auto":
+            return self.wanted
         if length <= _LONGEST_PLAIN:
-            return plain.attend
-        device = self.mesh.devices.flat[0] if self.mesh else None
-        return (device and fused.for_device(device, head_size)) or blockwise.attend
+            return "plain"
+        return "fused" if self._kernel(head_size) else "blockwise"
+
+    def _kernel(self, head_size: int) -> Any:
+        return fused.for_device(self.mesh.devices.flat[0], head_size) if self.mesh else None

@@ -12,16 +12,17 @@ import jax.numpy as jnp
 
 from compart_jax.model.attention import padding, plain
 
-_LARGEST_HEAD = 128
+# The head sizes for which each kernel is in wide use.
+_TPU_HEADS, _GPU_HEADS = (64, 128), (16, 32, 64, 128)
 # Triton needs an NVIDIA GPU from Ampere on.
 _LEAST_CAPABILITY = 8.0
 
 
 def for_device(device: Any, head_size: int) -> Callable | None:
-    if head_size > _LARGEST_HEAD or head_size % 16:
-        return None
     if device.platform == "tpu":
-        return on_tpu
+        return on_tpu if head_size in _TPU_HEADS else None
+    if head_size not in _GPU_HEADS:
+        return None
     is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
     return on_gpu if is_nvidia and float(device.compute_capability) >= _LEAST_CAPABILITY else None
 

@@ -1,0 +1,107 @@
+"""Compares a kernel with the plain loss on a run's own mesh, batch, width and vocabulary, and times it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.sharding import Mesh
+
+from compart_jax.distributed import devices, hosts, sharding, stopwatch
+from compart_jax.errors import first_line
+from compart_jax.losses.exact import ExactLoss
+from compart_jax.losses.kernels.interface import Kernel
+from compart_jax.model import Decoder
+
+# On one device. The plain loss needs all their logits.
+_MOST_CHECKED_POSITIONS = 1024
+# With logits this far apart, the non-targets carry enough of the gradient for a fault in their part to show.
+_LOGIT_SPREAD = 4.0
+_LOSS_TOLERANCE, _FLOAT32_TOLERANCE, _BFLOAT16_TOLERANCE = 1e-4, 1e-4, 1e-2
+_SECONDS = 0.3
+
+
+class KernelTrial:
+    """For microbatches of `shape`, sequences by positions. Every host makes every call, and gets the same result."""
+
+    def __init__(self, mesh: Mesh, decoder: Decoder, shape: tuple[int, int]) -> None:
+        self._mesh, self._decoder, self._shape, self._device = mesh, decoder, shape, mesh.devices.flat[0]
+        # Odd, so that the checked positions fall all over a kernel's blocks.
+        self._stride = -(-shape[0] * shape[1] // (mesh.size * _MOST_CHECKED_POSITIONS)) | 1
+        by_rows, self._whole = sharding.by_rows(mesh), sharding.replicated(mesh)
+        of_head = decoder.head(sharding.of_parameters(mesh, decoder.shapes()))
+        self._outputs = self._whole, (by_rows, of_head)
+        *self._inputs, self._weights, self._checked_weights = self._jit(
+            self._draw, (by_rows, of_head, *[by_rows] * 3)
+        )()
+        self._expected = self._jit(self._plain, (by_rows, self._outputs))(*self._inputs, self._weights)
+        self._compare = self._jit(self._errors, self._whole)
+
+    def __call__(self, kernel: Kernel) -> dict[str, Any]:
+        loss, refusal = ExactLoss(self._mesh, self._decoder.vocab_size, kernel), None
+        try:
+            with_grads = self._jit(jax.value_and_grad(loss.total, (0, 1)), self._outputs)
+            training = with_grads.lower(*self._inputs, self._weights).compile()
+            scoring = self._jit(loss.per_position, self._whole).lower(*self._inputs).compile()
+            results = jax.block_until_ready((scoring(*self._inputs), training(*self._inputs, self._checked_weights)))
+        except Exception as error:  # Each compiler refuses under types of its own.
+            refusal = first_line(error)
+        if refusal := next(filter(None, hosts.gather(refusal)), None):
+            return {"ok": False, "refusal": refusal}
+
+        loss_error, gradient_error = map(float, self._compare(results, self._expected))
+        # Accelerators round the inputs of float32 matmuls too.
+        in_float32 = self._decoder.dtype == "float32" and self._device.platform == "cpu"
+        tolerance = _FLOAT32_TOLERANCE if in_float32 else _BFLOAT16_TOLERANCE
+        memory = training.memory_analysis()
+        return {
+            "ok": loss_error <= _LOSS_TOLERANCE and gradient_error <= tolerance,
+            "loss_error": loss_error,
+            "gradient_error": gradient_error,
+            "positions": self._shape[0] * self._shape[1],
+            "seconds": stopwatch.seconds_each(lambda: training(*self._inputs, self._weights), _SECONDS),
+            "scratch_bytes": memory.temp_size_in_bytes if memory else 0,
+            "interpreted": bool(getattr(kernel, "interpret", False)),
+        }
+
+    def _jit(self, function: Callable, out_shardings: Any) -> Any:
+        return jax.jit(function, out_shardings=out_shardings, compiler_options=devices.compiler_options(self._device))
+
+    def _checked(self, x: jax.Array) -> jax.Array:
+        """Evenly spaced positions of each device's sequences."""
+        return x.reshape(self._mesh.size, -1, *x.shape[2:])[:, :: self._stride]
+
+    def _draw(self) -> tuple[jax.Array, ...]:
+        """Hidden states, head, targets, weights, and the weights of the checked positions alone."""
+        decoder, keys = self._decoder, jax.random.split(jax.random.key(0), 4)
+        hidden = jax.random.normal(keys[0], (*self._shape, decoder.width))
+        head = jax.random.normal(keys[1], (decoder.table_rows, decoder.width)) * _LOGIT_SPREAD / decoder.width**0.5
+        # Values that bfloat16 holds exactly give the same logits at any precision.
+        hidden, head = (jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7) for x in (hidden, head))
+        targets = jax.random.randint(keys[2], self._shape, 0, decoder.vocab_size)
+        weights = jax.random.uniform(keys[3], self._shape).reshape(self._mesh.size, -1)
+        checked = jnp.where(jnp.arange(weights.shape[1]) % self._stride == 0, weights, 0)
+        return hidden.astype(decoder.dtype), head, targets, weights.reshape(self._shape), checked.reshape(self._shape)
+
+    def _plain(self, hidden: jax.Array, head: jax.Array, targets: jax.Array, weights: jax.Array) -> tuple:
+        hidden, targets, weights = map(self._checked, (hidden, targets, weights))
+
+        def total(hidden: jax.Array, head: jax.Array) -> tuple[jax.Array, jax.Array]:
+            logits = jnp.matmul(hidden, head[: self._decoder.vocab_size].T, precision="highest")
+            losses = optax.softmax_cross_entropy_with_integer_labels(sharding.split_rows(self._mesh, logits), targets)
+            return (weights * losses).sum(), losses
+
+        (loss, losses), grads = jax.value_and_grad(total, (0, 1), has_aux=True)(hidden.astype(jnp.float32), head)
+        return losses, (loss, grads)
+
+    def _errors(self, results: tuple, expected: tuple) -> tuple[jax.Array, jax.Array]:
+        """The largest relative error in the losses, and in the gradients."""
+        losses, (total, (hidden_grad, head_grad)) = results
+        found = self._checked(losses), (total, (self._checked(hidden_grad), head_grad))
+        of_losses, (of_total, of_grads) = jax.tree.map(relative_error, found, expected)
+        return jnp.maximum(of_losses, of_total), jnp.maximum(*of_grads)
+
+
+def relative_error(found: jax.Array, expected: jax.Array) -> jax.Array:
+    return jnp.sqrt(jnp.square(found - expected).sum() / jnp.square(expected).sum())

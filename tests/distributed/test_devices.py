@@ -1,0 +1,107 @@
+"""What a run does about a GPU: one that JAX does not use, one without bfloat16, and a lack of memory."""
+
+import os
+import subprocess
+import sys
+import types
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from compart_jax import config
+from compart_jax.distributed import devices, memory
+from compart_jax.io import records
+from compart_jax.train import train
+from compart_jax.training.step import Step
+from tests import support
+from tests.losses import plain
+
+
+def gpu(capability):
+    return types.SimpleNamespace(platform="gpu", compute_capability=capability)
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    def install(script):
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return install
+
+
+@pytest.mark.slow
+def test_starting_on_the_cpu_beside_a_gpu_warns(nvidia_smi):
+    nvidia_smi("echo 'Tesla T4'")
+    # As if JAX had found only the CPU by itself. It must not look for other devices here.
+    script = (
+        "import jax; from compart_jax.distributed import devices;"
+        "jax.devices(); jax.config.update('jax_platforms', None); devices.start()"
+    )
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert "warning: this machine has a GPU (Tesla T4)" in said and "jax[cuda12]" in said
+
+
+@pytest.mark.parametrize(
+    ("script", "platforms", "visible"),
+    [
+        ("echo T4", "cpu", "0"),
+        ("echo T4", None, ""),
+        ("echo 'No devices were found'; exit 6", None, "0"),
+        ("", None, "0"),
+    ],
+)
+def test_no_warning_where_the_cpu_was_chosen_or_there_is_no_gpu(nvidia_smi, monkeypatch, script, platforms, visible):
+    nvidia_smi(script)
+    monkeypatch.setitem(os.environ, "CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.setattr(devices, "jax", types.SimpleNamespace(config=types.SimpleNamespace(jax_platforms=platforms)))
+    assert devices.unused_gpu_warning() is None
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype"), [("7.5", "float32"), ("8.0", "bfloat16"), ("12.0", "bfloat16"), ("gfx90a", "bfloat16")]
+)
+def test_a_gpu_from_before_ampere_gets_float32(capability, dtype):
+    assert devices.matmul_dtype(gpu(capability), "bfloat16") == dtype
+    assert devices.matmul_dtype(gpu(capability), "float32") == "float32"
+
+
+@pytest.mark.slow
+def test_a_run_without_bfloat16_says_so_and_records_it_and_is_the_same_run(tmp_path, monkeypatch, capsys, one_device):
+    keys = {"data.path": support.write_corpus(tmp_path / "data"), "model.size": "1-32", "train.steps": 0}
+    monkeypatch.setattr(devices, "cuda_capability", lambda _: 7.5)
+    train(config.load("baseline:smoke", keys | {"model.dtype": "bfloat16"}), tmp_path / "run")
+    stored = records.read_config(records.storage.as_path(tmp_path / "run"))
+    assert (stored["model"]["dtype"], stored["run"]["dtype"]) == ("bfloat16", "float32")
+    assert "has no bfloat16" in capsys.readouterr().err
+
+
+def test_a_gpu_compiles_for_repeatable_results_with_options_that_xla_knows():
+    options = devices.compiler_options(gpu("9.0"))
+    assert options["xla_gpu_exclude_nondeterministic_ops"] and options["xla_gpu_enable_scatter_determinism_expander"]
+    assert jax.jit(jnp.negative, compiler_options=options)(1) == -1
+
+
+def test_running_out_of_memory_names_the_keys_to_change(tmp_path, monkeypatch, one_device):
+    monkeypatch.setattr(Step, "initial_state", lambda *_: jnp.zeros(2**48, "int8").block_until_ready())
+    loaded = config.load("baseline:smoke", {"data.path": support.write_corpus(tmp_path / "data")})
+    with pytest.raises(memory.OutOfMemoryError, match=r"(?s)model\.remat=true.*microbatches=2 .*train\.batch_size"):
+        train(loaded, tmp_path / "run", quiet=True)
+
+
+@pytest.mark.parametrize(
+    ("message", "explained"),
+    [
+        ("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 193.00GiB.", True),
+        ("RESOURCE_EXHAUSTED: XLA:TPU compile permanent error. Ran out of memory in memory space hbm.", True),
+        ("RESOURCE_EXHAUSTED: Ran out of memory in memory space vmem.", False),
+        ("RESOURCE_EXHAUSTED: Error writing local file: No space left on device", False),
+    ],
+)
+def test_only_a_lack_of_device_memory_is_explained_so(message, explained):
+    kind, words = (memory.OutOfMemoryError, "mesh.fsdp=8") if explained else (RuntimeError, "RESOURCE")
+    with pytest.raises(kind, match=words), memory.explained(config.default().train, False, plain.mesh("data")):
+        raise jax.errors.JaxRuntimeError(message)
