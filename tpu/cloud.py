@@ -20,6 +20,8 @@ _OWNER_LABEL = "compart-jax-owner"
 _LAUNCH_LABEL = "compart-jax-launch"
 _TIMEOUT_SECONDS = 900
 _SSH_OPTIONS = ("-oConnectTimeout=15", "-oServerAliveInterval=15")
+# From 443 to at least 588, `ssh --output-directory` writes into the folder "None", whichever it is given.
+_OUTPUT_FOLDER = "None"
 
 Report = dict[str, Any]
 
@@ -42,10 +44,11 @@ class Request:
     launch: str | None
 
 
-def run(command: Sequence[str]) -> str:
+def run(command: Sequence[str], cwd: str | None = None) -> str:
     # In a session of its own, gcloud does not get the terminal's Ctrl-C, and its ssh children can be ended with it.
     with subprocess.Popen(
         command,
+        cwd=cwd,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -61,8 +64,13 @@ def run(command: Sequence[str]) -> str:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
-        raise GcloudError("\n".join(errors.strip().splitlines()[-12:]) or f"gcloud exited with {process.returncode}.")
+        raise GcloudError(_last_lines(errors) or f"gcloud exited with {process.returncode}.")
     return output
+
+
+def _last_lines(text: str) -> str:
+    """Without repeats, since gcloud says the same at each of its ten tries."""
+    return "\n".join(list(dict.fromkeys(filter(None, text.splitlines())))[-12:])
 
 
 def _run_for_json(command: Sequence[str]) -> Any:
@@ -153,25 +161,25 @@ class Cloud:
         node = _run_for_json(self._tpus("tpu-vm", "describe", name))
         return node.get("state", ""), len(node.get("networkEndpoints", ()))
 
-    def reports(self, name: str, hosts: int, words: Sequence[str]) -> list[Report | None]:
-        """Runs `worker.py` everywhere. Gives None for a host that did not answer, and raises if none did."""
+    def reports(self, name: str, hosts: int, words: Sequence[str]) -> tuple[list[Report | None], str]:
+        """Runs `worker.py` everywhere. Gives None for a host that did not answer, and then what went wrong."""
         reports: list[Report | None] = [None] * hosts
-        trouble = "No worker answered."
+        from_gcloud = from_ssh = ""
         with tempfile.TemporaryDirectory() as folder:
+            Path(folder, _OUTPUT_FOLDER).mkdir()
             try:
-                run([*self.worker_command(name, words), f"--output-directory={folder}"])
+                run([*self.worker_command(name, words), f"--output-directory={_OUTPUT_FOLDER}"], cwd=folder)
             except GcloudError as error:
-                trouble = str(error)
+                from_gcloud = str(error)
             for index in range(hosts):
                 with contextlib.suppress(OSError, ValueError):
-                    output = Path(folder, f"{index}.log").read_text(errors="replace")
+                    output = Path(folder, _OUTPUT_FOLDER, f"{index}.log").read_text(errors="replace")
                     _, mark, report = output.partition(worker.REPORT_MARK)
                     if not mark:
-                        trouble = output.strip()[-1000:] or trouble
+                        from_ssh = _last_lines(output) or from_ssh
                     reports[index] = json.loads(report.partition("\n")[0])
-        if all(report is None for report in reports):
-            raise GcloudError(trouble)
-        return reports
+        silent = [index for index, report in enumerate(reports) if report is None]
+        return reports, f"No answer from worker(s) {silent}.\n{from_gcloud}\n{from_ssh}".strip() if silent else ""
 
     def lacks_bucket(self, bucket: str) -> bool:
         try:

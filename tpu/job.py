@@ -1,14 +1,18 @@
 """What to run: checked before anything is rented, and packed once, so that every restart runs the same code."""
 
 import dataclasses
+import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
+import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import worker
 from messages import UserError, say
@@ -27,6 +31,7 @@ class Job:
     files: list[str]
     buckets: list[str]
     results_stay_on_host: bool
+    versions_file: Path  # What the job's first TPU installed. It outlives the launcher, as the job's results do.
 
     def pack(self, folder: Path) -> None:
         shutil.copyfile(worker.__file__, folder / worker.SCRIPT)
@@ -37,7 +42,33 @@ class Job:
     def write_instructions(self, folder: Path, hosts: int) -> None:
         environment = {"PYTHONUNBUFFERED": "1"} | ({"COMPART_JAX_DISTRIBUTED": "1"} if hosts > 1 else {})
         job = {"command": self.command, "environment": environment, "results_stay_on_host": self.results_stay_on_host}
-        (folder / worker.JOB).write_text(json.dumps(job))
+        versions = json.loads(self.versions_file.read_text()) if self.versions_file.exists() else None
+        (folder / worker.JOB).write_text(json.dumps(job | {"versions": versions}))
+
+    def remember_versions(self, versions: dict[str, Any]) -> None:
+        self.versions_file.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.versions_file.with_suffix(f".{os.getpid()}")
+        partial.write_text(json.dumps(versions | {"format_version": 1}))
+        partial.replace(self.versions_file)
+
+    def preflight(self, folder: Path, devices: int, is_lasting: bool) -> None:
+        """Loads the job's configs and opens their data here, among just the files that were packed into `folder`."""
+        say("Checking the job's config and data on this machine.")
+        with tempfile.TemporaryDirectory() as checkout:
+            shutil.unpack_archive(folder / worker.BUNDLE, checkout)
+            environment = os.environ | {
+                "PYTHONPATH": checkout,
+                "JAX_PLATFORMS": "cpu",
+                "JAX_NUM_CPU_DEVICES": str(devices),
+                "COMPART_JAX_DISTRIBUTED": "0",
+            }
+            disk = "lasting" if is_lasting else "new"
+            command = [sys.executable, "tpu/preflight.py", disk, *self.command]
+            if subprocess.run(command, cwd=checkout, env=environment, stdin=subprocess.DEVNULL).returncode:
+                raise UserError(
+                    "The check of the job failed, so nothing was rented. Its message is above. "
+                    "If only this machine is at fault, pass --no-check."
+                )
 
 
 def uploads(folder: Path) -> list[Path]:
@@ -54,6 +85,7 @@ def checked(command: Sequence[str], is_pod: bool, is_lasting: bool) -> Job:
     files = _checkout_files()
     if source := _COMMANDS[command[0]]:
         _check_source(command, *source, files)
+        command = _with_scale(command, source[0])
 
     workdir = _flag(command, "--workdir")
     has_results = command[0] != "selfcheck"
@@ -83,10 +115,23 @@ def checked(command: Sequence[str], is_pod: bool, is_lasting: bool) -> Job:
             if not re.fullmatch(r"[a-z0-9][a-z0-9._-]+[a-z0-9]", bucket := path.split("/")[2]):
                 raise UserError(f"{path} names no valid bucket. Write gs://BUCKET/FOLDER, the bucket in lower case.")
             buckets.add(bucket)
-    if has_results and not any(word.partition("=")[0] == "--config.data.path" for word in command):
-        # Only a warning: the config, which the launcher cannot load, may name a bucket or use built-in data.
-        say("No --config.data.path is given. The default, under data/, is not sent: a job that needs it will stop.")
-    return Job(list(command), files, sorted(buckets), on_host and has_results)
+    return Job(list(command), files, sorted(buckets), on_host and has_results, _versions_file(workdir))
+
+
+def _with_scale(command: Sequence[str], flag: str) -> list[str]:
+    """Names `paper` scale where none is named. The job would otherwise take a toy scale if its data were missing."""
+    words = list(command)
+    for index, (before, word) in enumerate(zip(["", *command], command, strict=False)):
+        if (word.startswith(f"{flag}=") or before == flag) and ":" not in word:
+            words[index] += ":paper"
+    return words
+
+
+def _versions_file(workdir: str) -> Path:
+    """One for each workdir and list of dependencies."""
+    key = hashlib.sha256(os.fsencode(workdir.rstrip("/")) + (CHECKOUT / "pyproject.toml").read_bytes()).hexdigest()
+    cache = os.environ.get("COMPART_JAX_CACHE") or Path.home() / ".cache/compart_jax"
+    return Path(cache, "launcher", f"versions-{key[:16]}.json")
 
 
 def _flag(command: Sequence[str], name: str) -> str:

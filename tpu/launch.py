@@ -1,7 +1,7 @@
 """Rents a Cloud TPU, runs a job from this checkout on it, and deletes it. See docs/tpu.md.
 
-  python tpu/launch.py run NAME --zone=us-west4-a --accelerator-type=v5litepod-8 -- \\
-      main --config=configs/c8_infonce.py --workdir=gs://BUCKET/c8_infonce
+  python tpu/launch.py run NAME --zone=us-west4-a --accelerator-type=v5litepod-4 -- \\
+      main --config=c8_infonce --workdir=gs://BUCKET/c8_infonce --config.data.path=gs://BUCKET/fineweb
 """
 
 import argparse
@@ -30,6 +30,8 @@ _RUNTIMES = {
     "v6e": "v2-alpha-tpuv6e",
 }
 _LARGEST_SINGLE_HOST = 8
+# Their names count cores, of which JAX makes one device from two.
+_TWO_CORES_A_DEVICE = ("v4", "v5p")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     capacity.add_argument("--reserved", action="store_true", help="use the project's reservation")
     start.add_argument("--keep", action="store_true", help="do not delete the TPU at the end")
     start.add_argument("--restarts", type=int, default=100, help="after preemptions and crashes (default: 100)")
+    start.add_argument("--queue-hours", type=float, default=6, help="until an unmet request expires (default: 6)")
+    start.add_argument("--hang-minutes", type=float, default=30, help="of silence, until a restart (default: 30)")
+    start.add_argument("--no-check", action="store_true", help="do not first check the config and the data here")
     add_action("status", "List the launcher's TPUs in a zone, or show what each worker of one is doing.")
     logs = add_action("logs", "Print one worker's whole log.")
     logs.add_argument("--worker", type=int, default=0, help="default: 0")
@@ -63,19 +68,22 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _create_flags(args: argparse.Namespace) -> tuple[list[str], bool]:
-    """gcloud's flags for the TPU, and whether it is a pod."""
+def _create_flags(args: argparse.Namespace) -> tuple[list[str], bool, int]:
+    """gcloud's flags for the TPU, whether it is a pod, and how many devices JAX finds on it."""
     match = re.fullmatch(r"([a-z0-9]+)-([1-9][0-9]*)", args.accelerator_type)
     if not match or not (runtime := args.runtime_version or _RUNTIMES.get(match[1])):
         raise UserError(
-            f"--accelerator-type={args.accelerator_type} is unknown. Write FAMILY-SIZE, such as v5litepod-8, with one "
+            f"--accelerator-type={args.accelerator_type} is unknown. Write FAMILY-SIZE, such as v5litepod-4, with one "
             f"of {', '.join(_RUNTIMES)}. Another family needs --runtime-version."
         )
     flags = [f"--accelerator-type={args.accelerator_type}", f"--runtime-version={runtime}"]
+    # Without an expiry, a request that outlives the launcher could be met days later, and billed.
+    flags.append(f"--valid-until-duration={math.ceil(3600 * args.queue_hours)}s")
     flags += ["--spot"] * args.spot + ["--reserved"] * args.reserved
     if args.service_account:
         flags.append(f"--service-account={args.service_account}")
-    return flags, int(match[2]) > _LARGEST_SINGLE_HOST
+    size = int(match[2])
+    return flags, size > _LARGEST_SINGLE_HOST, max(1, size // 2) if match[1] in _TWO_CORES_A_DEVICE else size
 
 
 def _show(text: str) -> None:
@@ -106,25 +114,33 @@ def _raise_stopped(signal_number: int, _: object) -> None:
 
 
 def _run(args: argparse.Namespace, command: Sequence[str]) -> None:
-    create_flags, is_pod = _create_flags(args)
-    work = job.checked(command, is_pod, is_lasting=args.keep and not args.spot)
-    if args.dry_run:
-        _show_plan(args, work, create_flags)
-        return
+    create_flags, is_pod, devices = _create_flags(args)
+    is_lasting = args.keep and not args.spot
+    work = job.checked(command, is_pod, is_lasting)
+    rental = None if args.dry_run else _rental_for(args, work, is_pod)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        work.pack(folder)
+        if not args.no_check:
+            work.preflight(folder, devices, is_lasting)
+        if rental is None:
+            _show_plan(args, work, create_flags)
+            return
+        if request := rental.cloud.own_request(args.name):
+            _check_reusable(request, args, work, rental)
+            rental.launch = request.launch
+            if request.state in ("FAILED", "SUSPENDED"):
+                rental.delete()
+        Supervisor(rental, work, folder, create_flags, args.restarts, args.hang_minutes).run(args.keep)
+
+
+def _rental_for(args: argparse.Namespace, work: job.Job, is_pod: bool) -> Rental:
     cloud = Cloud.signed_in(args.zone, args.project)
     check_ssh_key(is_pod)
     for bucket in work.buckets:
         if cloud.lacks_bucket(bucket):
             raise UserError(f"There is no bucket gs://{bucket}. Run: gcloud storage buckets create gs://{bucket}")
-    rental = Rental(cloud, args.name, args.poll_seconds)
-    if request := cloud.own_request(args.name):
-        _check_reusable(request, args, work, rental)
-        rental.launch = request.launch
-        if request.state in ("FAILED", "SUSPENDED"):
-            rental.delete()
-    with tempfile.TemporaryDirectory() as folder:
-        work.pack(Path(folder))
-        Supervisor(rental, work, Path(folder), create_flags, args.restarts).run(args.keep)
+    return Rental(cloud, args.name, args.poll_seconds)
 
 
 def _check_reusable(request: Request, args: argparse.Namespace, work: job.Job, rental: Rental) -> None:
@@ -161,7 +177,10 @@ def _status(cloud: Cloud, name: str | None) -> None:
     for request in requests:
         _show(f"{request.name}  {request.accelerator_type}  {request.state}")
     if name and requests[0].state == "ACTIVE":
-        for index, report in enumerate(cloud.reports(name, cloud.node(name)[1], ["status"])):
+        reports, trouble = cloud.reports(name, cloud.node(name)[1], ["status"])
+        if all(report is None for report in reports):
+            raise GcloudError(trouble)
+        for index, report in enumerate(reports):
             _show(f"worker {index}: {_activity(report)}")
 
 
@@ -193,8 +212,11 @@ def _dispatch(argv: list[str]) -> None:
         raise UserError(f"'{args.name}' cannot name a TPU. Use a lower-case letter, then letters, digits and hyphens.")
     if not re.fullmatch(r"[a-z]+-[a-z]+[0-9]+-[a-z0-9]+", args.zone):
         raise UserError(f"--zone={args.zone} is not a zone. A zone looks like us-west4-a.")
-    if getattr(args, "restarts", 0) < 0 or not 0 < getattr(args, "poll_seconds", 1) < math.inf:
-        raise UserError("--restarts must be 0 or more, and --poll-seconds more than 0.")
+    if getattr(args, "restarts", 0) < 0:
+        raise UserError("--restarts must be 0 or more.")
+    for flag in ("poll-seconds", "queue-hours", "hang-minutes"):
+        if not 0 < getattr(args, flag.replace("-", "_"), 1) < math.inf:
+            raise UserError(f"--{flag} must be a number more than 0.")
     if args.action == "run":
         _run(args, command)
     elif args.action == "delete":

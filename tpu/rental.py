@@ -12,9 +12,16 @@ from messages import Failure, UserError, say
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 PATIENCE_POLLS = 40
+# One call can take minutes, because gcloud itself tries ssh ten times.
+_PATIENCE_SECONDS = 900
+_LEAST_RETRIES = 2
 _MOST_DELETE_FAILURES = 8
 # Google Cloud refuses to delete a request that is between states, and provisioning can take hours.
 _UNDELETABLE_STATES = ("CREATING", "PROVISIONING", "SUSPENDING", "DELETING")
+_SERVING_QUOTA = (
+    " A v5litepod-8 draws on the quota for serving, which often allows 4 chips. "
+    "Try v5litepod-4, or v5litepod-16, which draws on the quota for training."
+)
 
 _Result = TypeVar("_Result")
 
@@ -50,6 +57,7 @@ class Rental:
         time.sleep(self.poll_seconds)
 
     def create(self, flags: Sequence[str]) -> None:
+        hint = _SERVING_QUOTA if "--accelerator-type=v5litepod-8" in flags else ""
         say(f"Creating {self.name} in {self.cloud.zone}.")
         self.launch = os.urandom(8).hex()
         for _ in range(PATIENCE_POLLS):
@@ -60,7 +68,7 @@ class Rental:
             except GcloudError as error:
                 refusal = f"Google Cloud did not create {self.name}:\n{error}"
             if not self.has_been_active:
-                raise UserError(f"{refusal}\nCheck the zone, the accelerator type and the project's quota.")
+                raise UserError(f"{refusal}\nCheck the zone, the accelerator type and the project's quota.{hint}")
             # These flags have worked before, and the quota of a preempted TPU may take a while to come back.
             self.pause()
             with contextlib.suppress(GcloudError):
@@ -80,7 +88,7 @@ class Rental:
             raise deleted
         if request.state == "FAILED":
             kind = Lost if self.has_been_active else Failure
-            raise kind(f"Google Cloud could not provide {self.name}: {request.error}")
+            raise kind(f"Google Cloud could not provide {self.name}, or --queue-hours ran out: {request.error}")
         if ending:
             raise Lost(f"{self.name} was preempted.")
         if request.state != "ACTIVE":
@@ -120,16 +128,23 @@ class Rental:
 
     def persist(self, call: Callable[[], _Result]) -> _Result:
         """Repeats a call that needs ssh until it works, the TPU is gone, or patience ends."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
         for poll in range(PATIENCE_POLLS):
             try:
                 return call()
             except GcloudError as error:
                 trouble = str(error)
+            failed_at = time.monotonic()
             self.confirm_alive()
             if poll == 0:
                 say(f"ssh failed; trying again.\n{trouble}")
+            # Time without a network here is not the TPU's fault.
+            deadline += time.monotonic() - failed_at
+            if time.monotonic() > deadline and poll >= _LEAST_RETRIES:
+                break
             self.pause()
-        raise Unreachable(f"{self.name} does not answer over ssh. Check that the firewall admits port 22.\n{trouble}")
+        hint = "\nCheck that the firewall admits port 22." if "timed out" in trouble else ""
+        raise Unreachable(f"{self.name} cannot be reached over ssh. gcloud said:\n{trouble}{hint}")
 
     def delete(self) -> None:
         """Returns only once the request is gone."""

@@ -17,6 +17,7 @@ _KILLED = 137
 _MOST_CRASHES = 3
 _SETTLE_POLLS = 3
 _SAVE_POLLS = 10
+_SETUP_MINUTES = 30  # The installer writes nothing until it ends.
 
 
 class Stopped(BaseException):
@@ -27,12 +28,21 @@ class Stopped(BaseException):
 
 
 class Supervisor:
-    def __init__(self, rental: Rental, work: job.Job, folder: Path, create_flags: Sequence[str], restarts: int) -> None:
+    def __init__(
+        self,
+        rental: Rental,
+        work: job.Job,
+        folder: Path,
+        create_flags: Sequence[str],
+        restarts: int,
+        hang_minutes: float,
+    ) -> None:
         self.rental = rental
         self.work = work
         self.folder = folder
         self.create_flags = create_flags
         self.restarts_left = restarts
+        self.hang_minutes = hang_minutes
         self.hosts = 0
         self.job_has_started = False
         self.log_offsets: dict[str, int] = {}
@@ -85,6 +95,7 @@ class Supervisor:
         self.is_ours = True
         if running and running[0]["task"] == "job":
             say("The job is running already, with the code it was started with. Following it.")
+            self.work.remember_versions(running[0]["versions"])
             return str(running[0]["attempt"])
         if running:
             self._stop_task()
@@ -97,7 +108,7 @@ class Supervisor:
         while True:
             say(f"Running on {self.hosts} host(s): {shlex.join(self.work.command)}")
             self.job_has_started = True
-            statuses = self._follow("job", attempt or os.urandom(8).hex())
+            statuses, _ = self._follow("job", attempt or os.urandom(8).hex())
             attempt = None
             if statuses == {0}:
                 say("The job finished.")
@@ -122,8 +133,15 @@ class Supervisor:
         self.work.write_instructions(self.folder, self.hosts)
         upload = self.rental.cloud.upload_command(self.rental.name, job.uploads(self.folder))
         self.rental.persist(lambda: run(upload))
-        if self._follow("setup", os.urandom(8).hex()) != {0}:
-            raise Failure("Setting up failed. The installer's message is above.")
+        statuses, reports = self._follow("setup", os.urandom(8).hex())
+        if statuses != {0}:
+            pins = self.work.versions_file
+            cure = f" To take other versions than the job's first TPU had, delete {pins}." if pins.exists() else ""
+            raise Failure(f"Setting up failed. The installer's message is above.{cure}")
+        self.work.remember_versions(reports[0]["versions"])
+        if any(report["versions"] != reports[0]["versions"] for report in reports):
+            self._count_restart("A package was released while the hosts were installing, so their versions differ.")
+            self._set_up()
 
     def _count_restart(self, reason: str) -> None:
         if self.restarts_left == 0:
@@ -131,9 +149,10 @@ class Supervisor:
         self.restarts_left -= 1
         say(f"{reason} Starting again.")
 
-    def _follow(self, task: str, attempt: str) -> set[int]:
-        """Starts a task and prints its log. Gives the exit statuses of the hosts where it ended by itself."""
+    def _follow(self, task: str, attempt: str) -> tuple[set[int], list[Report]]:
+        """Starts a task and prints its log. Gives the exit statuses where it ended by itself, and the last reports."""
         polls_since_an_exit = 0
+        minutes = self.hang_minutes if task == "job" else max(self.hang_minutes, _SETUP_MINUTES)
         while True:
             reports = self.rental.persist(lambda: self._ask_all(task, attempt))
             if any(report.get("running") and report["attempt"] != attempt for report in reports):
@@ -143,7 +162,11 @@ class Supervisor:
             ended = [report.get("exit_status") for report in reports if not report.get("running")]
             statuses = {_KILLED if status is None else status for status in ended}
             if len(ended) == self.hosts and statuses == {0}:
-                return statuses
+                return statuses, reports
+            if not ended and all(report["silent_seconds"] > 60 * minutes for report in reports):
+                say(f"No host has written a line for {minutes:g} minutes (--hang-minutes). Stopping the {task}.")
+                statuses = {_KILLED}
+                break
             polls_since_an_exit += bool(ended)
             limit = _SETTLE_POLLS if statuses - {0} else PATIENCE_POLLS
             if len(ended) == self.hosts or polls_since_an_exit > limit:
@@ -154,7 +177,7 @@ class Supervisor:
         self.rental.confirm_alive()
         if len(ended) < self.hosts:
             self._stop_task()
-        return statuses if statuses != {0} else {0, _KILLED}
+        return statuses if statuses != {0} else {0, _KILLED}, reports
 
     def _stop_task(self) -> None:
         """One SIGTERM, time to save, then SIGKILL."""
@@ -170,11 +193,11 @@ class Supervisor:
 
     def _ask_all(self, *words: str, show_log: bool = True) -> list[Report]:
         offsets = [f"{log_id}={offset}" for log_id, offset in self.log_offsets.items()]
-        reports = self.rental.cloud.reports(self.rental.name, self.hosts, [*words, *offsets])
+        reports, trouble = self.rental.cloud.reports(self.rental.name, self.hosts, [*words, *offsets])
         if show_log:
             self._show_logs(reports)
-        if silent := [index for index, report in enumerate(reports) if report is None]:
-            raise GcloudError(f"No answer from worker(s) {silent}.")
+        if trouble:
+            raise GcloudError(trouble)
         return [report for report in reports if report is not None]
 
     def _show_logs(self, reports: Sequence[Report | None]) -> None:

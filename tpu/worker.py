@@ -14,6 +14,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,7 +34,7 @@ class Host:
         self.folder = Path.home() / FOLDER
         self.folder.mkdir(exist_ok=True)
         self.log = self.folder / "log"
-        self.log.touch()
+        self.log.open("a").close()
         self.checkout = self.folder / "checkout"
         self.python = self.folder / "venv/bin/python"
 
@@ -69,6 +70,7 @@ class Host:
         if state.get("attempt") == attempt or not (task_lock := self.lock("task.lock", wait=False)):
             return
         job = json.loads((Path.home() / JOB).read_text())
+        self.log.touch()  # Silence counts from here.
         self.update_state(
             task=task,
             attempt=attempt,
@@ -92,14 +94,15 @@ class Host:
             signal.signal(signal.SIGTERM, lambda *_: None)  # Outlives the task, to record how it ended.
             self.update_state(process_group=os.getpid())
             turn.close()
-            status = self.set_up() if task == "setup" else self.run_job(job)
+            status = self.set_up(job["versions"]) if task == "setup" else self.run_job(job)
         except Exception as error:
             print(f"{type(error).__name__}: {error}", flush=True)
         finally:
             self.update_state(exit_status=status if status >= 0 else 128 - status)
             os.killpg(0, signal.SIGKILL)  # A leftover child would keep the chips from the next attempt.
 
-    def set_up(self) -> int:
+    def set_up(self, versions: dict[str, Any] | None) -> int:
+        """`versions` are those of the job's first TPU, or None on that TPU."""
         shutil.rmtree(self.checkout, ignore_errors=True)
         shutil.unpack_archive(Path.home() / BUNDLE, self.checkout)
         if shutil.which("sudo"):
@@ -110,12 +113,19 @@ class Host:
         steps = []
         if not os.path.exists(uv):
             steps.append(["python3", "-m", "pip", "install", "--quiet", "--upgrade", f"--target={tools}", "uv"])
-        if not self.python.exists():
-            steps.append([uv, "venv", "--allow-existing", f"--python={_PYTHON_VERSION}", str(self.folder / "venv")])
+        # The built-in corpus is Python's own source, so even its patch release decides the data.
+        python = versions["python"] if versions else _PYTHON_VERSION
+        steps.append([uv, "venv", "--clear", f"--python={python}", str(self.folder / "venv")])
+        pins = self.folder / "constraints.txt"
+        pins.write_text(versions["packages"] if versions else "")
         install = [uv, "pip", "install", "--quiet", f"--python={self.python}", "--reinstall-package=compart-jax"]
-        for step in [*steps, [*install, ".[tpu]"]]:
+        for step in [*steps, [*install, f"--constraints={pins}", ".[tpu]"]]:
             if status := subprocess.call(step, cwd=self.checkout):
                 return status
+        frozen = subprocess.check_output([uv, "pip", "freeze", "--quiet", f"--python={self.python}"], text=True)
+        packages = "".join(line for line in frozen.splitlines(keepends=True) if "==" in line)
+        python = subprocess.check_output([self.python, "--version"], text=True).split()[1]
+        self.update_state(versions={"python": python, "packages": packages})
         return 0
 
     def run_job(self, job: dict[str, Any]) -> int:
@@ -143,7 +153,8 @@ class Host:
         if running:
             new = new[: max(new.rfind(b"\n"), new.rfind(b"\r")) + 1]
         text = (f"[{start - offset} bytes left out]\n" if start > offset else "") + new.decode(errors="replace")
-        return state | {"running": running, "log": text, "log_offset": start + len(new)}
+        silence = time.time() - self.log.stat().st_mtime
+        return state | {"running": running, "log": text, "log_offset": start + len(new), "silent_seconds": silence}
 
 
 def main(action: str, *words: str) -> None:

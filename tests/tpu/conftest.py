@@ -26,13 +26,26 @@ TOOLS = {
     "fake-uv": """
         echo "$*" >> "$FAKE_CLOUD/uv.${HOME##*/}"
         for last; do :; done
-        if test "$1" = venv; then mkdir -p "$last/bin" && ln -s "$PATH/python3" "$last/bin/python"
+        if test "$1" = venv; then mkdir -p "$last/bin" && ln -sf "$PATH/python3" "$last/bin/python"
+        elif test "$2" = freeze; then printf 'compart-jax @ file:///checkout\\njax==%s\\n' "$(cat "$HOME/jax")"
         elif test -f "$FAKE_CLOUD/broken-install"; then echo "No solution found"; exit 1
-        else test -f pyproject.toml; fi
+        else
+            # Each installation finds a newer JAX, unless it is held back or the test has no such releases.
+            test -f "$FAKE_CLOUD/releases" && newest=$$ || newest=1
+            read -r pin < "$HOME/compart_jax_launcher/constraints.txt" || pin=jax==$newest
+            echo "${pin#jax==}" | tee "$HOME/jax" >> "$FAKE_CLOUD/installed.${HOME##*/}"
+            test -f pyproject.toml
+        fi
     """,
     "ssh-add": 'test -f "$HOME/agent" && read -r keys < "$HOME/agent" && echo "$keys"',
     "ssh-keygen": 'test ! -f "$HOME/passphrase"',
 }
+FAKE_PREFLIGHT = """
+import json, os, sys
+with open(os.environ["FAKE_CLOUD"] + "/preflights.0", "a") as file:
+    print(json.dumps([os.environ["JAX_NUM_CPU_DEVICES"], os.path.exists("secret.py"), *sys.argv[1:]]), file=file)
+sys.exit("--config.typo=1" in sys.argv and "There is no key typo.")
+"""
 
 
 class World:
@@ -79,7 +92,7 @@ def tools(tmp_path_factory):
     for name, script in TOOLS.items():
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
-    for name in ("git", "mkdir", "ln"):
+    for name in ("git", "mkdir", "ln", "cat", "tee"):
         (folder / name).symlink_to(shutil.which(name))
     return folder
 
@@ -93,6 +106,7 @@ def checkout(tmp_path_factory):
         (folder / name).touch()
     for name in ("main", "sweep", "selfcheck"):
         shutil.copy(HERE / "fake_job.py", folder / f"compart_jax/{name}.py")
+    (folder / "tpu/preflight.py").write_text(FAKE_PREFLIGHT)
     (folder / ".gitignore").write_text("secret.py\n__pycache__/\n")
     subprocess.run(["git", "init", "--quiet"], cwd=folder, env={"PATH": os.environ["PATH"]}, check=True)
     return folder

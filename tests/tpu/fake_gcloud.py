@@ -15,7 +15,7 @@ import threading
 import traceback
 
 SCRIPT = r"""
-printf '%s\0' "$@" > "$FAKE_CLOUD/call.$$"
+printf '%s\0' "$PWD" "$@" > "$FAKE_CLOUD/call.$$"
 echo $$ $PPID > "$FAKE_CLOUD/calls"
 while read -r caller status text && test "$caller" != $$; do :; done < "$FAKE_CLOUD/replies"
 if test "$status" = 0; then printf '%b' "$text"; else printf '%b' "$text" >&2; fi
@@ -28,7 +28,7 @@ FLAGS = {
     "config list": (set(), set()),
     "storage buckets describe": (set(), set()),
     "compute tpus queued-resources create": (
-        {"zone", "runtime-version", "accelerator-type", "node-id"},
+        {"zone", "runtime-version", "accelerator-type", "node-id", "valid-until-duration"},
         {"labels", "spot", "reserved", "service-account"},
     ),
     "compute tpus queued-resources list": ({"zone"}, set()),
@@ -41,6 +41,19 @@ FLAGS = {
 
 class Refusal(Exception):
     pass
+
+
+def kill_task(home):
+    """Ends what the launcher started on the host whose home folder this is."""
+    folder = home / "compart_jax_launcher"
+    try:
+        with (folder / "task.lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(json.loads((folder / "state.json").read_text())["process_group"], signal.SIGKILL)
+    except FileNotFoundError:
+        pass
 
 
 class FakeCloud:
@@ -67,7 +80,8 @@ class FakeCloud:
             while process_ids := calls.readline().split():
                 caller, self.launcher = map(int, process_ids)
                 try:
-                    status, text = 0, self.answer((self.root / f"call.{caller}").read_text().split("\0")[:-1]) or ""
+                    self.directory, *argv = (self.root / f"call.{caller}").read_text().split("\0")[:-1]
+                    status, text = 0, self.answer(argv) or ""
                 except Refusal as refusal:
                     status, text = 1, f"ERROR: {refusal}"
                 except Exception:
@@ -125,15 +139,7 @@ class FakeCloud:
 
     def power_off(self, name):
         for home in self.homes(name, "all"):
-            folder = home / "compart_jax_launcher"
-            try:
-                with (folder / "task.lock").open() as lock:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(json.loads((folder / "state.json").read_text())["process_group"], signal.SIGKILL)
-            except FileNotFoundError:
-                pass
+            kill_task(home)
         shutil.rmtree(self.root / "hosts" / name, ignore_errors=True)
 
     def create(self, name, flags, fault):
@@ -149,7 +155,7 @@ class FakeCloud:
             "tpu": {"nodeSpec": [{"nodeId": flags["node-id"], "node": node}]},
             "state": {"state": "ACTIVE"},
         } | ({"spot": {}} if "spot" in flags else {})
-        for index in range(int(flags["accelerator-type"].split("-")[1]) // 8):
+        for index in range(max(1, int(flags["accelerator-type"].split("-")[1]) // 8)):
             (self.root / f"hosts/{name}/{index}").mkdir(parents=True)
         if fault in ("name taken", "answer lost"):
             raise Refusal(fault)
@@ -201,6 +207,7 @@ class FakeCloud:
         if "output-directory" not in flags:
             return "".join(outputs.values())
         for index, output in outputs.items():
-            with open(f"{flags['output-directory']}/{index}.log", "w") as file:
+            assert os.path.isdir(os.path.join(self.directory, flags["output-directory"]))
+            with open(f"{self.directory}/None/{index}.log", "w") as file:  # As the real one does.
                 file.write("Warning: Permanently added a host key.\n" + output)
         return ""

@@ -30,10 +30,13 @@ def test_only_the_fake_gcloud_can_be_found(world, tools):
         ("", f"{MAIN} --config=secret.py", "not among the files sent"),
         ("", "sweep --workdir=gs://bucket/run", "needs --experiment"),
         ("", f"{MAIN} --config.data.path=data/fineweb", "will not be on the TPU"),
-        ("--accelerator-type=v5e-8", MAIN, "such as v5litepod-8"),
+        ("--accelerator-type=v5e-8", MAIN, "such as v5litepod-4"),
         ("--zone=us-west4", MAIN, "is not a zone"),
         ("--config.seed=1", MAIN, "A job follows"),
         ("--poll-seconds=nan", MAIN, "more than 0"),
+        ("--queue-hours=0", MAIN, "--queue-hours must be"),
+        ("--hang-minutes=-1", MAIN, "--hang-minutes must be"),
+        ("", f"{MAIN} --config.typo=1", "There is no key typo"),
     ],
 )
 def test_mistake_is_refused_before_creation(world, flags, job, message):
@@ -71,4 +74,17 @@ def test_dry_run_prints_the_commands_and_calls_nothing(world, flags, last):
     commands = [shlex.split(line) for line in result.stdout.splitlines() if not line.startswith("#")]
     assert [command[4] for command in commands] == ["create", "scp", "ssh", "ssh", *last]
     assert (result.returncode, world.cloud.calls) == (0, [])
-    assert "No --config.data.path" in result.stderr
+    assert "--valid-until-duration=21600s" in commands[0] and len(world.records("preflights")) == 1
+
+
+@pytest.mark.parametrize("kind, devices", [("v5litepod-4", "4"), ("v4-32", "16"), ("v3-8", "8")])
+def test_job_is_checked_among_the_files_sent_with_the_tpus_devices_and_a_named_scale(world, kind, devices):
+    job = ["main", "--config", "c8", "--workdir=gs://bucket/run"]
+    world.run("--dry-run", f"--accelerator-type={kind}", job=job)
+    world.run("--dry-run", "--no-check", job=job)
+    assert world.records("preflights") == [[devices, False, "new", "main", "--config", "c8:paper", job[-1]]]
+
+
+@pytest.mark.parametrize("size, has_hint", [(8, True), (4, False)])
+def test_refusal_of_eight_v5e_chips_names_the_serving_quota(world, size, has_hint):
+    assert ("quota for serving" in world.run(size=size, faults={"create": ["quota"]}).stderr) == has_hint

@@ -1,6 +1,9 @@
 """Whole launches: what runs on the hosts, what is tried again, and what is left afterwards."""
 
 import os
+import platform
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -15,7 +18,7 @@ def test_pod_runs_the_checkout_with_overrides_as_text_and_is_deleted(world):
     for host in (0, 1):
         assert world.records("starts", host) == [start | {"files": [".gitignore", "pyproject.toml"]}]
         assert result.stdout.count(f"[{host}] start 1 on host {host}") == 1
-        assert (world.root / f"uv.{host}").read_text().endswith(" .[tpu]\n")
+        assert (world.root / f"uv.{host}").read_text().count(" .[tpu]\n") == 1
     assert "WAITING_FOR_RESOURCES" in result.stderr
     assert {"--spot", "--runtime-version=v2-alpha-tpuv5-lite", "--project=lab"} <= set(world.calls("create")[0])
     assert "--config.note" not in str(world.cloud.calls)
@@ -46,10 +49,12 @@ def test_job_outlives_dropped_connections_and_starts_once(world):
     assert len(world.records("starts")) == len(world.calls("create")) == 1
 
 
-def test_tpu_that_never_answers_is_deleted(world):
-    result = world.run(faults={"scp": ["Connection timed out"] * 40})
+@pytest.mark.parametrize("verb, error, is_firewall", [("scp", "Connection timed out", True), ("ssh", "No role", False)])
+def test_tpu_that_never_answers_is_deleted_with_gclouds_own_error(world, verb, error, is_firewall):
+    result = world.run(faults={verb: [error] * 40})
     assert result.returncode == 1
-    assert "port 22" in result.stderr
+    last_words = result.stderr.partition("cannot be reached")[2]
+    assert (error in last_words, "port 22" in last_words) == (True, is_firewall)
     assert (len(world.calls("create")), world.tpus) == (1, [])
 
 
@@ -65,6 +70,33 @@ def test_preempted_tpu_is_replaced_and_the_same_command_continues(world):
     assert first == second
     assert len(world.calls("delete")) == 2
     assert world.tpus == []
+
+
+def test_every_host_of_every_tpu_gets_the_first_versions_even_from_a_later_launcher(world):
+    (world.root / "releases").touch()
+    assert world.run("--spot", size=16, plan="wait,0", faults={"while running": ["preempt"]}).returncode == 0
+    assert world.run().returncode == 0
+    (first, *later), (other, *others) = world.records("installed", 0), world.records("installed", 1)
+    assert other != first and later + others == [first] * 5
+    assert (world.root / "uv.0").read_text().count(f"--python={platform.python_version()} ") == 3
+
+    assert world.run(job=["main", "--config=c8", "--workdir=gs://bucket/other"]).returncode == 0
+    assert world.records("installed")[-1] != first
+
+
+def test_job_that_hangs_is_stopped_and_after_three_times_given_up(world):
+    result = world.run("--hang-minutes=0.003", plan="wait")
+    assert (result.returncode, result.stderr.count("No host has written a line"), world.tpus) == (1, 3, [])
+
+
+def test_host_may_be_silent_while_another_writes(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "tpu")
+    from supervisor import Supervisor
+
+    polls = [[{"running": True, "attempt": "a", "silent_seconds": each} for each in (61, 59)], [{"exit_status": 0}] * 2]
+    supervisor = Supervisor(mock.Mock(persist=mock.Mock(side_effect=polls)), None, None, [], 0, hang_minutes=1)
+    supervisor.hosts = 2
+    assert supervisor._follow("job", "a")[0] == {0}
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,57 @@
+"""The launcher's check of a job, on the real commands."""
+
+import pathlib
+import runpy
+import shutil
+
+import pytest
+
+from compart_jax.errors import UserError
+from tests import support
+
+PROJECT = pathlib.Path(__file__).parents[2]
+MAIN = "main --config=c8:smoke --workdir=run --config.data.path=shards"
+SWEEP = "sweep --experiment=slowdown:smoke --workdir=run --config.data.path=shards"
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """The working directory stands for the files that are sent. `../outside` is on this machine only."""
+    shutil.copytree(support.write_corpus(tmp_path / "sent" / "shards"), tmp_path / "outside")
+    monkeypatch.chdir(tmp_path / "sent")
+    preflight = runpy.run_path(str(PROJECT / "tpu/preflight.py"))["preflight"]
+    return lambda job, disk="new": preflight(disk, *job.split())
+
+
+@pytest.mark.parametrize("job", [MAIN, f"{SWEEP} --grid.compartments=2", "selfcheck --workdir=run"])
+def test_a_sound_job_passes_and_writes_nothing(check, job):
+    check(job)
+    assert not pathlib.Path("run").exists()
+
+
+@pytest.mark.parametrize("job", [MAIN, SWEEP])
+@pytest.mark.parametrize(
+    "flag, message",
+    [
+        ("--config.train.stepz=3", "train.steps"),
+        ("--config.data.path=absent", "There is no data at absent"),
+        ("--config.data.vocab_size=10", "ids must be below"),
+        ("--config.init.weights=absent", "no run folder"),
+        ("--config.mesh.fsdp=3", "mesh"),
+        ("--config.data.path=../outside", "will not be on the TPU"),
+    ],
+)
+def test_a_mistake_is_found(check, job, flag, message):
+    with pytest.raises(UserError, match=message):
+        check(f"{job} {flag}")
+
+
+def test_a_misspelt_flag_is_found(check, capsys):
+    with pytest.raises(SystemExit):
+        check(f"{SWEEP} --seed=3")
+    assert "unrecognized arguments: --seed=3" in capsys.readouterr().err
+
+
+def test_a_kept_tpu_may_hold_its_own_data(check, capsys):
+    check(f"{MAIN} --config.data.path=/only/on/the/tpu", "lasting")
+    assert "is not checked" in capsys.readouterr().err

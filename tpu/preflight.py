@@ -1,0 +1,75 @@
+"""Runs a job's own command on this machine's CPU as far as its training, so that a mistake in it costs nothing.
+
+    preflight.py new|lasting COMMAND FLAGS...
+
+`lasting` says that the TPU keeps its disk, which may then hold inputs that this machine cannot see.
+"""
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+try:
+    import jax
+
+    from compart_jax import setting as settings
+    from compart_jax.config import ConfigDict, resolving
+    from compart_jax.data import rewritten
+    from compart_jax.errors import UserError
+    from compart_jax.io import cli, storage
+    from compart_jax.sweeps import planning
+    from compart_jax.training import plugins
+    from compart_jax.training import workdir as run_folder
+except ImportError as error:
+    sys.exit(f"error: {sys.executable} lacks the project's dependencies ({error}). Run `pip install .` first.")
+
+
+def _reads_the_tpus_disk(config: ConfigDict, is_lasting: bool) -> bool:
+    texts = [value for value in jax.tree.leaves(config.to_dict()) if isinstance(value, str)]
+    for path in (text for text in texts if text.startswith(("/", "~/", "../"))):
+        if Path(path).expanduser().resolve().is_relative_to(Path.cwd()):
+            continue
+        if is_lasting:
+            print(f"{path} is taken to be on the TPU's disk, so the job's data is not checked.", file=sys.stderr)
+            return True
+        if os.path.exists(os.path.expanduser(path)):
+            raise UserError(f"{path} will not be on the TPU. Copy it to a bucket, and name its gs:// path.")
+    return False
+
+
+def _check_run(config: ConfigDict, workdir: str, *, is_lasting: bool, rewrite: mock.Mock) -> None:
+    if _reads_the_tpus_disk(resolving.resolve(config), is_lasting):
+        return
+    setting = settings.build(config)
+    plugins.interventions(setting)
+    if (weights := setting.config.init.weights) and not storage.as_path(weights).exists():
+        raise UserError(f"init.weights: there is no run folder or .safetensors file at {weights}.")
+    # A corpus that was not rewritten has another fingerprint than the one in the run's folder.
+    if storage.is_remote(workdir) and not rewrite.called:
+        run_folder.check(run_folder.locate(workdir), setting)
+
+
+def preflight(disk: str, name: str, *flags: str) -> None:
+    is_lasting, conditions_of = disk == "lasting", planning.conditions_of
+
+    def check_points(points: Sequence[Any], dry_run: bool) -> Any:
+        return conditions_of(points, any(_reads_the_tpus_disk(point.config, is_lasting) for point in points))
+
+    with (
+        storage.explained(),
+        # Rewriting a corpus word by word takes hours, and its result would stay here.
+        mock.patch.object(rewritten, "rewrite", side_effect=lambda corpus, *_: corpus) as rewrite,
+        mock.patch("compart_jax.train.train", functools.partial(_check_run, is_lasting=is_lasting, rewrite=rewrite)),
+        mock.patch.object(planning, "conditions_of", check_points),
+        mock.patch("compart_jax.selfcheck.selfcheck"),
+    ):
+        importlib.import_module(f"compart_jax.{name}").main(["--dry_run", *flags] if name == "sweep" else flags)
+
+
+if __name__ == "__main__":
+    cli.run(lambda: preflight(*sys.argv[1:]))
