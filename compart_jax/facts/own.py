@@ -146,11 +146,11 @@ def _languages(where: str, record: _Record, count: int) -> list[int]:
 
 
 def _clean(text: str) -> str:
-    """Without what copying and saving leave in a text unseen. A no-break space stays beside punctuation or a digit."""
+    """Without what copying and saving leave in a text unseen. No-break spaces stay where typography has them."""
     if text.isascii():
         return text.strip()
     text = _UNSEEN.sub("", text.encode(errors="replace").decode())
-    return re.sub(r"(?<=[^\W\d])\u00a0(?=[^\W\d])", " ", compact(text))
+    return re.sub(r"(?<![\d«])\u00a0(?=[^\W\d])", " ", compact(text))
 
 
 def _texts(where: str, value: Any) -> list[str]:

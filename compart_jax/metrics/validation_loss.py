@@ -30,7 +30,7 @@ class ValidationLoss(Metric):
 
 def _target_bytes(source: Source, tokens_BxL: np.ndarray) -> int | None:
     tokenizer = source.corpus.tokenizer if isinstance(source, Text) else None
-    return int(tokenizer.byte_lengths()[tokens_BxL[:, 1:]].sum()) if tokenizer else None
+    return tokenizer.target_bytes(tokens_BxL) if tokenizer else None
 
 
 def metric(setting: Setting) -> Metric:

@@ -18,6 +18,7 @@ from compart_jax.text import sentencepiece_options
 from compart_jax.text.repeats import BORDER, RepeatEncoder
 
 SPACE_MARK = "\u2581"  # How SentencePiece writes a space.
+_HIDDEN = "\ufdd0\ufdef special \ufdd0"  # Unicode keeps these characters out of texts.
 
 
 class Tokenizer(abc.ABC):
@@ -42,6 +43,14 @@ class Tokenizer(abc.ABC):
     @abc.abstractmethod
     def byte_lengths(self) -> np.ndarray:
         """[V]: the UTF-8 bytes that each id stands for, 0 for special ids."""
+
+    def target_bytes(self, ids_BxL: np.ndarray) -> int:
+        """The bytes of text that all ids but each sequence's first stand for."""
+        lengths = self.byte_lengths()
+        # Many tokenizers put a space before each document. It is what one word has more than half of two.
+        one, two = (lengths[self.encode(text)].sum() for text in ("a", "a a"))
+        is_end = ids_BxL == self.end_of_document
+        return int(lengths[ids_BxL[:, 1:]].sum() - (2 * one + 1 - two) * np.sum(is_end[:, :-1] & ~is_end[:, 1:]))
 
     def encode(self, text: str) -> list[int]:
         try:
@@ -189,7 +198,10 @@ class HuggingFaceTokenizer(Tokenizer):
 
         description = self.description()
         self._is_byte_level = _is_byte_level(description)
-        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(description))
+        self._affixes = {
+            key: description["model"].get(key) for key in ("continuing_subword_prefix", "end_of_word_suffix")
+        }
+        loaded: Any = tokenizers.Tokenizer.from_str(json.dumps(_with_special_tokens_hidden(description)))
         if hasattr(loaded, "compile"):
             self._compiled = loaded.compile()
             self._encode = functools.partial(self._compiled.encode, encode_special_tokens=True)
@@ -200,7 +212,7 @@ class HuggingFaceTokenizer(Tokenizer):
             self._added = loaded.get_added_tokens_decoder()
         self._id_by_token = self._compiled.get_vocab()
         size = max(self._id_by_token.values()) + 1
-        special = {token.content: index for index, token in self._added.items() if token.special}
+        special = {token.content.removeprefix(_HIDDEN): index for index, token in self._added.items() if token.special}
         self.end_of_document = next((special[name] for name in self._END_NAMES if name in special), size)
         self.vocab_size = max(size, self.end_of_document + 1)
 
@@ -230,8 +242,32 @@ class HuggingFaceTokenizer(Tokenizer):
             elif re.fullmatch("<0x[0-9A-F]{2}>", token):
                 lengths[index] = 1
             else:
-                lengths[index] = len(token.replace(SPACE_MARK, " ").encode())
+                lengths[index] = len(self._text_of(token).encode())
         return lengths
+
+    def _text_of(self, token: str) -> str:
+        """WordPiece marks the pieces that have no space before them, and some BPE those that have one after."""
+        prefix, suffix = self._affixes.values()
+        if prefix:
+            return token.removeprefix(prefix) if token.startswith(prefix) else f" {token}"
+        return token.replace(suffix or SPACE_MARK, " ")
+
+
+def _with_special_tokens_hidden(description: dict[str, Any]) -> dict[str, Any]:
+    """Renames them. Many models also have them as ordinary pieces, which `</s>` in a text would otherwise match."""
+    model, added = description["model"], description.get("added_tokens") or []
+    names = {token["content"]: _HIDDEN + token["content"] for token in added if token["special"]}
+    if isinstance(model["vocab"], dict):
+        model["vocab"] = {names.get(piece, piece): index for piece, index in model["vocab"].items()}
+    else:
+        model["vocab"] = [[names.get(piece, piece), score] for piece, score in model["vocab"]]
+    if model.get("merges"):
+        merges = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+        model["merges"] = [merge for merge in merges if names.keys().isdisjoint([*merge, "".join(merge)])]
+    if model.get("unk_token") in names:
+        model["unk_token"] = names[model["unk_token"]]
+    added = [token | {"content": names.get(token["content"], token["content"])} for token in added]
+    return description | {"added_tokens": added, "post_processor": None}
 
 
 def _is_byte_level(description: dict[str, Any]) -> bool:

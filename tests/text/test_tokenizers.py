@@ -97,6 +97,32 @@ def test_long_text_gets_sentencepieces_own_ids(dummy_prefix, monkeypatch):
     assert ours.decode(ours.encode("a ▁ b▁")) == "a ▁ b▁"
 
 
+def unigram_json():
+    """Of T5's and XLM-R's kind, in which the special tokens are pieces with the best score."""
+    special, flags = ["<s>", "</s>", "<unk>"], dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    pieces = [[name, 0.0] for name in special] + [[piece, -3.0] for piece in "▁<>/9aeklnosuw"]
+    spaces = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+    added = [{"id": index, "content": name, "special": True, **flags} for index, name in enumerate(special)]
+    model = {"type": "Unigram", "unk_id": 2, "vocab": pieces}
+    parts = {"version": "1.0", "added_tokens": added, "pre_tokenizer": spaces, "decoder": spaces, "model": model}
+    return json.dumps(parts).encode()
+
+
+def test_a_special_token_that_is_also_a_piece_stays_text():
+    tokenizer, text = tokenizers.from_content(unigram_json(), "tokenizer.json"), "was <s>9</s> now less <unk>"
+    assert (tokenizer.end_of_document, tokenizer.vocab_size) == (1, 17)
+    assert min(tokenizer.encode(text)) > 2 and tokenizer.decode([0, *tokenizer.encode(text)]) == text
+
+
+@pytest.mark.parametrize("kind", ["dummy prefix", "no prefix", "Metaspace"])
+def test_a_space_that_the_tokenizer_adds_is_no_byte_of_the_text(kind):
+    options = {"vocab_size": 400, "byte_fallback": True, "add_dummy_prefix": kind == "dummy prefix"}
+    tokenizer = tokenizers.from_content(unigram_json() if kind == "Metaspace" else sentencepiece_model(**options), "a")
+    texts = ["a sea", "", "less now", "9"]
+    ids = np.append(tokenizer.end_of_document, tokenizer.encode_documents(texts))
+    assert tokenizer.target_bytes(ids[None]) == len("".join(texts))
+
+
 def test_a_lossy_model_is_used_as_it_is_with_a_warning(tmp_path, capsys):
     model = write(tmp_path / "nfkc.model", sentencepiece_model(vocab_size=100, eos_id=-1))
     documents = ["two  spaces ①", *sentences(20)]
