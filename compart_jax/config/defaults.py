@@ -47,6 +47,8 @@ def core() -> ConfigDict:
     data.path = "data/fineweb"  # A folder of token shards. Empty means the built-in corpus.
     data.vocab_size = config_dict.FieldReference(16_384)  # V. A manifest decides it; else unset is largest id + 1.
     data.sources = ()  # One per compartment: `corpus` (`data.path`), `generated`, `unigram`, `uniform` or a folder.
+    data.pairs = ""  # A folder from `prepare --parallel`, or `generated`. At c = 2, empty sources are its two sides.
+    data.pair_limit = config_dict.placeholder(int)  # Interventions use this many training pairs. Unset is all.
     data.documents = "any"  # What compartments read of one corpus: `any` text, `disjoint` parts, or `identical` text.
     data.weights = ()  # One per compartment: its share of the sequences. Empty follows `data.weighting`.
     data.weighting = "equal"  # `equal`, or `increasing` to weight compartment i by i + 1.
@@ -88,6 +90,9 @@ def core() -> ConfigDict:
 
     word_translation = config.word_translation = Section()
     word_translation.dictionary = ""  # A file, or `generated`, that rewrites compartment 1 word by word. Empty is off.
+    word_translation.reverse = False  # Reads the dictionary backwards, if its headwords are in compartment 0's words.
+    word_translation.language = ""  # Compartment 1's, such as `ar`, to look up inflected words. Empty takes them as is.
+    word_translation.by_frequency = config_dict.placeholder(bool)  # Prefers common translations. Unset: on with that.
     word_translation.quality = 1.0  # The fraction of its entries that stay right. 0 is the shuffled control.
     word_translation.coverage = 1.0  # The fraction of its entries that are used. 0 only transliterates.
 
@@ -96,6 +101,8 @@ def core() -> ConfigDict:
     facts.count = 2048  # Fictive facts or people to invent. A file brings its own number.
     facts.doses = (0, 20, 100, 1000)  # Times that a fact is seen in a language. Each combination gets a group of facts.
     facts.languages = 2  # Language i is compartment i. At c = 1, all are the one compartment.
+    facts.written_in = ()  # For fictive facts, one per language: `en`, `de`, `ru` or `ar`. Empty is English for all.
+    facts.latin_names = False  # Keeps their invented names in Latin letters in Russian and Arabic too.
     facts.seed = config_dict.placeholder(int)  # Decides the facts, their doses and when each is seen.
 
     biographies = config.biographies = Section()

@@ -58,6 +58,8 @@ def _unused_core_keys(flat: Mapping[str, Any]) -> list[str]:
         unused.append("biographies.")
     if flat["facts.source"] not in ("fictive", "biographies"):
         unused.append("facts.count")
+    if flat["facts.source"] != "fictive":
+        unused += ["facts.written_in", "facts.latin_names"]
     if flat["optimizer.schedule"] == "constant":
         unused.append("optimizer.final_fraction")
     if not flat["vocab.shared_mass"]:

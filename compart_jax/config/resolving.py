@@ -14,6 +14,7 @@ from compart_jax.config.identity import core_defaults
 from compart_jax.config.sections import assign, flatten
 from compart_jax.config.spec import Key
 from compart_jax.errors import UserError
+from compart_jax.io import shards
 
 _AT_LEAST = {
     0: "seed init.seed data.seed vocab.permutation_seed train.steps optimizer.learning_rate optimizer.warmup_steps "
@@ -22,7 +23,7 @@ _AT_LEAST = {
     1: "compartments model.layers model.width train.batch_size train.microbatches eval.rows eval.first "
     "eval.per_decade checkpoint.every mesh.fsdp mesh.vocab log.every model.kv_heads model.mlp_width facts.count "
     "facts.languages",
-    2: "model.head_size model.context data.vocab_size",
+    2: "model.head_size model.context data.vocab_size data.pair_limit",
 }
 _POSITIVE = "optimizer.epsilon optimizer.clip_norm"
 _FRACTIONS = (
@@ -68,8 +69,16 @@ def resolve(config: ConfigDict) -> ConfigDict:
     increasing = config.data.weighting == "increasing"
     weights = config.data.weights or [i + 1 if increasing else 1 for i in range(config.compartments)]
     config.data.weights = tuple(float(weight) for weight in weights)
-    config.data.sources = tuple(str(source) for source in config.data.sources) or ("corpus",) * config.compartments
+    config.data.sources = tuple(str(source) for source in config.data.sources) or _usual_sources(config)
     return config
+
+
+def _usual_sources(config: ConfigDict) -> tuple[str, ...]:
+    if not config.data.pairs or config.compartments != 2:
+        return ("corpus",) * config.compartments
+    if config.data.pairs == "generated":
+        return "corpus", "generated"
+    return tuple(f"{config.data.pairs.rstrip('/')}/{side}" for side in shards.SIDES)
 
 
 def _core_keys() -> dict[str, Key]:
@@ -120,6 +129,10 @@ def _check_relations(config: ConfigDict, layer_keys: list[str]) -> None:
     for key in ("data.sources", "data.weights"):
         if config[key] and len(config[key]) != config.compartments:
             raise UserError(f"{key} has {len(config[key])} entries, but compartments is {config.compartments}.")
+    if data.pairs and config.compartments > 2:
+        raise UserError(f"data.pairs holds two languages, but compartments is {config.compartments}. Set it to 2.")
+    if data.pair_limit and not data.pairs:
+        raise UserError("data.pair_limit limits the pairs of data.pairs, which is not set.")
     sound = all(isinstance(weight, numbers.Real) and 0 <= float(weight) < math.inf for weight in data.weights)
     if data.weights and not (sound and any(data.weights)):
         raise UserError(f"data.weights must be numbers of 0 or more, and not all 0: {data.weights}.")

@@ -10,15 +10,19 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from compart_jax.config import scales
-from compart_jax.data import builtin, languages, rewritten
+from compart_jax.data import builtin, languages, pairs, rewritten
 from compart_jax.data.corpus import Corpus, open_corpus
 from compart_jax.data.languages import GENERATED, Language
+from compart_jax.data.pairs import SentencePairs
 from compart_jax.data.sources import Noise, Source, Text
+from compart_jax.data.word_swaps import WordSwaps
 from compart_jax.errors import UserError, suggest
-from compart_jax.facts.opening import open_study
+from compart_jax.facts.opening import open_study, words_of_facts
 from compart_jax.facts.study import Study
 from compart_jax.io import storage
+from compart_jax.languages import dictionaries
 from compart_jax.model import vocab
+from compart_jax.text.readers import small_files
 from compart_jax.text.tokenizers import Tokenizer
 
 CORPUS, UNIGRAM, UNIFORM = "corpus", "unigram", "uniform"
@@ -39,21 +43,45 @@ class Data:
     study: Study | None = None
     # By the kind of file, lines that show a user what was read from it.
     understood: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    pairs: SentencePairs | None = None
 
-    def require_one_source(self, key: str) -> None:
-        if len(set(self.record["sources"])) > 1:
-            raise UserError(f"{key} shows one text in two compartments, so all of data.sources must be the same.")
+    @property
+    def has_one_source(self) -> bool:
+        """Whether the compartments are clones, so that any text can be shown in any of them."""
+        return len(set(self.record["sources"])) <= 1
+
+    def require_one_source(self, key: str, otherwise: str = "") -> None:
+        if not self.has_one_source:
+            raise UserError(
+                f"{key} shows one text in two compartments, so all of data.sources must be the same."
+                + (f" Between real languages, set {otherwise}." if otherwise else "")
+            )
+
+    def word_swaps(self, key: str, path: str = "", language: str = "", reverse: bool = False) -> WordSwaps:
+        """From the dictionary at `path`, which the config's `key` names, or else learnt from the pairs."""
+        if not self.tokenizer or len(self.sources) != 2:
+            raise UserError(f"{key} needs the words of two compartments. Use shards made by prepare, at c = 2.")
+        if not path:
+            if not self.pairs:
+                raise UserError(f"Set {key}, or data.pairs to learn a dictionary from.")
+            return WordSwaps.from_pairs(self.pairs, self.tokenizer)
+        dictionary = dictionaries.read(path).reversed() if reverse else dictionaries.read(path)
+        swaps = WordSwaps.from_dictionary(dictionary, language, self.sources, self.tokenizer)
+        if not all(swaps.by_language):
+            raise UserError(f"{key} has no headword in compartment 1's language. Should it be read in reverse?")
+        return swaps
 
 
 def open_data(config: ConfigDict) -> Data:
     """The data of a resolved config."""
     names, length, seed = config.data.sources, config.model.context, config.data.seed
+    sides = pairs.open_sides(config.data.pairs) if config.data.pairs not in ("", GENERATED) else []
     corpora = {name: _open_named(name) for name in names if name not in _KINDS}
     if set(names) & set(OF_THE_CORPUS) or not corpora:
         path = config.data.path or builtin.builtin_corpus(config.data.vocab_size or scales.BUILTIN_VOCAB_SIZE)
         corpora = {CORPUS: open_corpus(path), **corpora}
     first = next(iter(corpora.values()))
-    size, notes = _vocab_size(config.data.vocab_size, list(corpora.values()))
+    size, notes = _vocab_size(config.data.vocab_size, [*corpora.values(), *sides])
     notes += [note for corpus in corpora.values() for note in corpus.notes]
     spoken = _languages(config, corpora)
 
@@ -86,16 +114,41 @@ def open_data(config: ConfigDict) -> Data:
         record["word_translation"] = spoken[1].translation
         if config.word_translation.dictionary != GENERATED:
             record["files"]["word_translation.dictionary"] = record["word_translation"]["fingerprint"]
+    paired = None
+    if config.data.pairs:
+        sides = _sides_by_compartment(config, sides, corpora, spoken)
+        record["files"]["data.pairs"] = small_files.fingerprint([side.fingerprint for side in sides])
+        paired = SentencePairs.from_sides(sides, config.data.pair_limit, seed)
     end_of_document = first.tokenizer.end_of_document if first.tokenizer else None
     understood = {"words": spoken[1].understood if 1 in spoken else (), "facts": [*study.understood()] if study else ()}
-    return Data(sources, size, shared, record, notes, first.tokenizer, end_of_document, study, understood)
+    return Data(sources, size, shared, record, notes, first.tokenizer, end_of_document, study, understood, paired)
 
 
 def stand_in(config: ConfigDict) -> Data:
     """Noise in the shape of a resolved config's data, to compile or time a run whose data is not at hand."""
     size = config.data.vocab_size or scales.BUILTIN_VOCAB_SIZE
     noise = Noise(UNIFORM, np.ones(size, np.int64), config.model.context, config.data.seed)
-    return Data((noise,) * config.compartments, size, [], {"sources": []}, [], end_of_document=0)
+    paired = pairs.stand_in(config.data.pair_limit) if config.data.pairs else None
+    return Data((noise,) * config.compartments, size, [], {"sources": []}, [], end_of_document=0, pairs=paired)
+
+
+def _sides_by_compartment(
+    config: ConfigDict, sides: list[Corpus], corpora: dict[str, Corpus], spoken: dict[int, Language]
+) -> list[Corpus]:
+    """The two sides of `data.pairs`, each in the words that its compartment reads."""
+    names = config.data.sources
+    if config.data.pairs == GENERATED:
+        if tuple(names[:2]) != (CORPUS, GENERATED):
+            raise UserError("data.pairs=generated pairs the corpus with its generated language. Unset data.sources.")
+        corpus = corpora[CORPUS]
+        sides = [corpus, languages.generate(Language(corpus, range(len(corpus.train)))).corpus]
+    read = [corpora[name].fingerprint if name in corpora else name for name in names]
+    if read[1:] and read[0] != read[1] and (read[0] == sides[1].fingerprint or read[1] == sides[0].fingerprint):
+        sides = sides[::-1]
+    if config.word_translation.dictionary:
+        # The generated language's `spell` starts from the original words.
+        sides = [sides[0], languages.translate_whole(sides[names[1] != GENERATED], spoken[1])]
+    return sides
 
 
 def _languages(config: ConfigDict, corpora: dict[str, Corpus]) -> dict[int, Language]:
@@ -114,7 +167,8 @@ def _languages(config: ConfigDict, corpora: dict[str, Corpus]) -> dict[int, Lang
     if config.word_translation.dictionary:
         if 1 not in spoken:
             raise UserError("word_translation.dictionary rewrites compartment 1, which must exist and read text.")
-        spoken[1] = languages.translate(spoken[1], config.word_translation)
+        known = words_of_facts(config.facts, 1) if config.word_translation.language else ()
+        spoken[1] = languages.translate(spoken[1], config.word_translation, spoken.get(0), known)
     return spoken
 
 

@@ -12,8 +12,9 @@ from compart_jax.data.corpus import Corpus, open_corpus
 from compart_jax.data.stream import TokenStream
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
+from compart_jax.languages import rewriting
 from compart_jax.text.tokenizers import Tokenizer
-from compart_jax.text.writer import hashing
+from compart_jax.text.writer import hashing, pipeline
 
 # Raise it when the same recipe would give other tokens, as when a word is defined anew, so that no cache is stale.
 _RECIPE_VERSION = 2
@@ -24,8 +25,9 @@ SAMPLE_TOKENS = 2**23
 
 def sample(corpus: Corpus, span: range) -> list[str]:
     """The first documents in a span of the training tokens."""
-    pieces = _pieces(corpus.train, span[:SAMPLE_TOKENS], _tokenizer(corpus))
-    return [document for _, documents in pieces for document in documents]
+    tokenizer = _tokenizer(corpus)
+    pieces = _pieces(corpus.train, span[:SAMPLE_TOKENS], tokenizer)
+    return [document for piece in pieces for document in rewriting.documents(piece, tokenizer)]
 
 
 def rewrite(corpus: Corpus, span: range, recipe: object, change: Callable[[str], str]) -> Corpus:
@@ -64,13 +66,16 @@ def _tokenizer(corpus: Corpus) -> Tokenizer:
 def _write_split(
     stem: storage.PathLike, stream: TokenStream, span: range, tokenizer: Tokenizer, change: Callable[[str], str]
 ) -> hashing.TokenDigest:
-    digest, pieces = hashing.TokenDigest(), _pieces(stream, span, tokenizer)
+    # Starting a process takes about as long as a piece does.
+    workers = max(1, min(pipeline.all_cores(), len(span) // _PIECE_TOKENS))
+    digest = hashing.TokenDigest()
+    pieces = rewriting.rewritten(_pieces(stream, span, tokenizer), tokenizer, change, workers)
     with tqdm.tqdm(desc="Rewriting words", total=len(span), unit=" tokens", unit_scale=True, delay=20) as bar:
         for index in itertools.count():
             encoded = []
-            for size, documents in itertools.islice(pieces, _PIECES_IN_SHARD):
-                encoded.append(tokenizer.encode_documents([change(document) for document in documents]))
-                digest += hashing.TokenDigest.of(encoded[-1])
+            for size, ids in itertools.islice(pieces, _PIECES_IN_SHARD):
+                encoded.append(ids)
+                digest += hashing.TokenDigest.of(ids)
                 bar.update(size)
             if not encoded:
                 break
@@ -78,13 +83,12 @@ def _write_split(
     return digest
 
 
-def _pieces(stream: TokenStream, span: range, tokenizer: Tokenizer) -> Iterator[tuple[int, list[str]]]:
-    """Runs of whole documents, each with its length in tokens."""
-    held = np.zeros(0, np.int64)
+def _pieces(stream: TokenStream, span: range, tokenizer: Tokenizer) -> Iterator[np.ndarray]:
+    """Runs of whole documents."""
+    held = np.zeros(0, np.int32)
     for start in span[::_PIECE_TOKENS]:
         ids = np.concatenate([held, stream.read(start, min(_PIECE_TOKENS, span.stop - start))])
-        *documents, held = np.split(ids, np.flatnonzero(ids == tokenizer.end_of_document) + 1)
-        if start + _PIECE_TOKENS >= span.stop and len(held):
-            documents.append(held)
-        if documents:
-            yield sum(map(len, documents)), [tokenizer.decode(document.tolist()) for document in documents]
+        ends = np.flatnonzero(ids == tokenizer.end_of_document) + 1
+        piece, held = np.split(ids, [len(ids) if start + _PIECE_TOKENS >= span.stop else ends.max(initial=0)])
+        if len(piece):
+            yield piece

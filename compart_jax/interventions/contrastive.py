@@ -10,22 +10,33 @@ import optax
 from compart_jax import draws
 from compart_jax.hooks import ConfigDict, Intervention, Setting, StepView
 
+_NEVER = -1e9  # The score of padding.
+
 
 class Contrast(Intervention):
     """Its config section has `weight`, `rows`, `temperature` and `block`."""
 
     def __init__(self, setting: Setting, config: ConfigDict) -> None:
         super().__init__(setting, config)
-        tokens = 2 * config.rows * setting.config.model.context
+        pairs = setting.data.pairs
+        tokens = 2 * min(config.rows, pairs.count if pairs else config.rows) * setting.config.model.context
         self.flops_per_step = tokens * setting.decoder.block_flops(config.block + 1)
 
     def inputs(self, step: int) -> dict[str, Any]:
-        config, count = self.setting.config, self.config.rows
-        return {
-            "tokens": self.setting.data.sources[0].rows("infonce", step * count + np.arange(count)),
-            "pair": np.array(draws.distinct_pairs(config.data.seed, "infonce", step, config.compartments), np.int32),
+        return self.texts(step) | {
             "weight": np.float32(self.config.weight * self.setting.mixes_at(step)),
             "temperature": np.float32(self.config.temperature),
+        }
+
+    def texts(self, step: int) -> dict[str, Any]:
+        """The `tokens`, and their `pair` of compartments. Real pairs differ by side, and only some are `counted`."""
+        config, data, count = self.setting.config, self.setting.data, self.config.rows
+        if data.pairs:
+            tokens, counted = data.pairs.padded(data.pairs.batch("contrast", step, count), config.model.context)
+            return {"tokens": tokens, "counted": counted, "pair": np.arange(2, dtype=np.int32)}
+        return {
+            "tokens": data.sources[0].rows("infonce", step * count + np.arange(count)),
+            "pair": np.array(draws.distinct_pairs(config.data.seed, "infonce", step, config.compartments), np.int32),
         }
 
     def hidden(self, view: StepView) -> jax.Array:
@@ -40,9 +51,13 @@ def unit(vectors: jax.Array) -> jax.Array:
     return vectors / optax.safe_norm(vectors, 1e-12, axis=-1, keepdims=True)
 
 
-def contrastive_loss(pooled_2xNxD: jax.Array, temperature: jax.Array) -> jax.Array:
-    """The cross-entropy of finding each vector's partner by cosine, in both directions."""
+def contrastive_loss(pooled_2xNxD: jax.Array, temperature: jax.Array, used_N: jax.Array | None = None) -> jax.Array:
+    """The cross-entropy of finding each vector's partner by cosine, in both directions, among those that are used."""
     first, second = unit(pooled_2xNxD)
     scores = jnp.matmul(first, second.T, precision="highest") / temperature
     partners = jnp.tile(jnp.arange(len(scores)), 2)
-    return optax.softmax_cross_entropy_with_integer_labels(jnp.concatenate([scores, scores.T]), partners).mean()
+    both = jnp.concatenate([scores, scores.T])
+    if used_N is None:
+        return optax.softmax_cross_entropy_with_integer_labels(both, partners).mean()
+    losses = optax.softmax_cross_entropy_with_integer_labels(jnp.where(used_N, both, _NEVER), partners)
+    return jnp.mean(losses, where=jnp.tile(used_N, 2))

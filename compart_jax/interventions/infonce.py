@@ -30,7 +30,7 @@ SPEC = Spec(
         ),
         "pairs": Key(
             "text",
-            "`text`: one sequence twice. `people`: the biography and the Q&A of a person who has both.",
+            "`text`: one sequence twice, or a pair of `data.pairs`. `people`: a person's biography and Q&A.",
             choices=("text", "people"),
         ),
         "temperature": Key(0.1, "τ, which divides the cosines.", above=0),
@@ -46,11 +46,10 @@ SPEC = Spec(
 
 class InfoNCE(Contrast):
     def loss(self, view: StepView) -> tuple[jax.Array, dict[str, jax.Array]]:
-        loss = contrastive_loss(self.pool(self.hidden(view), view.inputs), view.inputs["temperature"])
+        counted = view.inputs.get("counted")
+        pooled_2xNxD = jnp.mean(self.hidden(view), axis=2, where=None if counted is None else counted[..., None])
+        loss = contrastive_loss(pooled_2xNxD, view.inputs["temperature"])
         return view.inputs["weight"] * loss, {"infonce_loss": loss}
-
-    def pool(self, hidden_2xNxLxD: jax.Array, inputs: dict[str, Any]) -> jax.Array:
-        return hidden_2xNxLxD.mean(axis=2)
 
 
 class OnPeople(InfoNCE):
@@ -73,13 +72,11 @@ class OnPeople(InfoNCE):
         tokens, counted = self._pairs.at(step, self.config.rows)
         return inputs | {"tokens": tokens, "counted": counted}
 
-    def pool(self, hidden_2xNxLxD: jax.Array, inputs: dict[str, Any]) -> jax.Array:
-        return jnp.mean(hidden_2xNxLxD, axis=2, where=inputs["counted"][..., None])
-
 
 def intervention(setting: Setting, config: ConfigDict) -> Intervention:
     if config.pairs == "text":
-        setting.data.require_one_source("infonce.weight")
+        if not setting.data.pairs:
+            setting.data.require_one_source("infonce.weight", "data.pairs")
         return InfoNCE(setting, config)
     if not setting.config.facts.source or setting.config.facts.languages < 2:
         raise UserError("infonce.pairs=people needs facts in two languages, as facts.source=biographies gives them.")

@@ -1,5 +1,6 @@
 """Turns some sequences into one text in two compartments: `[marker] text in a [marker] text in b`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,13 @@ from compart_jax.metrics import scoring
 def _check(config: ConfigDict, whole: ConfigDict) -> None:
     if whole.model.context < 4 or whole.model.context % 2:
         raise UserError(f"Translation sequences need an even model.context of 4 or more, not {whole.model.context}.")
+    if whole.data.pairs and config.mode != "halves":
+        raise UserError("The chunks of real pairs do not translate each other in order. Use translation.mode=halves.")
 
 
 def _describe(config: ConfigDict, whole: ConfigDict) -> dict[str, float]:
+    if whole.data.get("pairs"):
+        return {}
     # A translation shows half a sequence of text twice, behind two markers.
     steps, mixed_steps, context = whole.train.steps, whole.stages.mixed_steps, whole.model.context
     mixed_share = mixed_steps / steps if steps and mixed_steps is not None else 1
@@ -47,7 +52,12 @@ SPEC = Spec(
     measures={
         "translation_loss": Measure(
             "Translation loss", axis="translation loss (nats)", caption="Loss on the translated half of a sequence."
-        )
+        ),
+        "translation_loss_shuffled": Measure(
+            "Translation loss, shuffled",
+            axis="translation loss after another text (nats)",
+            caption="The control: loss on a real translation that follows the text of another pair.",
+        ),
     },
     check=_check,
     describe=_describe,
@@ -84,6 +94,39 @@ class Translation(Intervention):
         return Rows(*(np.where(chosen[:, None], new, old) for new, old in zip(translated, rows, strict=True)))
 
 
+def render_pair(setting: Setting, pair: Sequence[np.ndarray], source: int) -> Rows:
+    """`[marker] text [marker] translation [end of document]`, with both cut alike where that exceeds the context."""
+    assert setting.data.pairs
+    room = max(setting.config.model.context - 3, 2)
+    texts = setting.data.pairs.shortened(pair, room / sum(map(len, pair)))
+    # A side that is far the shorter keeps one token, which the other makes room for.
+    first, second = (ids[: room - 1] for ids in (texts[source], texts[1 - source]))
+    tokens = np.concatenate([[MARKER], first, [MARKER], second, [setting.data.end_of_document]])
+    return Rows(tokens, np.repeat([source, 1 - source], [len(first) + 1, len(second) + 2]))
+
+
+class PairedTranslation(Intervention):
+    """Fills each chosen sequence with real pairs, each in a random direction. The last may be cut, as any text is."""
+
+    def rows(self, rows: Rows, step: int, numbers: np.ndarray) -> Rows:
+        config, pairs = self.setting.config, self.setting.data.pairs
+        if not (pairs and self.setting.mixes_at(step)):
+            return rows
+        indices, length = step * config.train.batch_size + numbers, config.model.context
+        tokens, compartments = (each.copy() for each in rows)
+        slots = indices[:, None] * length + np.arange(length)
+        picks = draws.integers(config.data.seed, "translation pairs", slots, 2 * pairs.count)
+        for row in np.flatnonzero(draws.uniform(config.data.seed, "translation rows", indices) < self.config.ratio):
+            filled = 0
+            for number, source in (divmod(int(pick), 2) for pick in picks[row]):
+                shown = render_pair(self.setting, *pairs.training([number]), source)
+                stop = min(length, filled + len(shown.tokens_BxL))
+                tokens[row, filled:stop], compartments[row, filled:stop] = (each[: stop - filled] for each in shown)
+                if (filled := stop) == length:
+                    break
+        return Rows(tokens, compartments)
+
+
 class TranslationLoss(Metric):
     def __init__(self, setting: Setting, config: ConfigDict) -> None:
         super().__init__(setting, config)
@@ -98,10 +141,42 @@ class TranslationLoss(Metric):
         return {"translation_loss": float(self._score(params, self._rows)[self._counted].mean())}
 
 
+class PairedTranslationLoss(Metric):
+    """Its control puts another pair's text before each translation, which leaves what the language alone predicts."""
+
+    def __init__(self, setting: Setting, config: ConfigDict) -> None:
+        super().__init__(setting, config)
+        assert setting.data.pairs
+        held_out = setting.data.pairs.held_out(setting.config.eval.rows)
+        if len(held_out) < 2:
+            raise UserError("data.pairs has fewer than two distinct held-out pairs. Raise --val_fraction in prepare.")
+        shape = len(held_out), setting.config.model.context
+        tokens, compartments = np.full(shape, setting.data.end_of_document, np.int32), np.zeros(shape, np.int32)
+        wrong, translated = tokens.copy(), np.zeros(shape, bool)
+        for row, pair in enumerate(held_out):
+            shown = render_pair(setting, pair, row % 2)
+            tokens[row, : len(shown[0])], compartments[row, : len(shown[0])] = (each[: shape[1]] for each in shown)
+            border = np.flatnonzero(shown.tokens_BxL == MARKER)[1]
+            translated[row, border + 1 : len(shown[0]) - 1] = True
+            others = np.concatenate([held_out[row - back][row % 2] for back in range(1, min(len(held_out), 9))])
+            wrong[row] = tokens[row]
+            wrong[row, 1:border] = np.resize(others, border - 1)
+        self._rows = {"translation_loss": tokens, "translation_loss_shuffled": wrong}
+        self._compartments, self._counted, self._score = compartments, translated[:, 1:], scoring.Scorer(setting)
+
+    def __call__(self, params: Params) -> dict[str, Any]:
+        losses = {name: self._score(params, Rows(tokens, self._compartments)) for name, tokens in self._rows.items()}
+        return {name: float(each[self._counted].mean()) for name, each in losses.items()}
+
+
 def intervention(setting: Setting, config: ConfigDict) -> Intervention:
-    setting.data.require_one_source("translation.ratio")
+    if setting.data.pairs and setting.data.pairs.count:
+        return PairedTranslation(setting, config)
+    setting.data.require_one_source("translation.ratio", "data.pairs")
     return Translation(setting, config)
 
 
 def metric(setting: Setting, config: ConfigDict) -> Metric | None:
-    return TranslationLoss(setting, config) if config.ratio else None
+    if not config.ratio:
+        return None
+    return (PairedTranslationLoss if setting.data.pairs else TranslationLoss)(setting, config)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from compart_jax.errors import UserError
 from compart_jax.io import storage
-from compart_jax.languages import glosses
+from compart_jax.languages import glosses, mueller
 from compart_jax.text.readers import small_files
 
 _DIGITS = {digit: at for at, digit in enumerate("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")}
@@ -32,6 +32,7 @@ def entries(stem: str) -> Iterator[tuple[list[str], list[str]]]:
     index = small_files.lines(f"{stem}.index")
     body = small_files.content(f"{stem}.dict" if storage.as_path(f"{stem}.dict").exists() else f"{stem}.dict.dz")
     seen = set()
+    translations = mueller.translations if mueller.is_its_layout(body) else _translations
     for number, line in enumerate(index, 1):
         if not line.strip() or line.startswith(("00database", "00-database")):
             continue
@@ -44,7 +45,7 @@ def entries(stem: str) -> Iterator[tuple[list[str], list[str]]]:
             raise UserError(f"{stem}.index, line {number}, points to no UTF-8 entry. Install it again.") from None
         if start not in seen:
             seen.add(start)
-            yield _headwords(first), _translations(rest)
+            yield _headwords(first), translations(rest)
 
 
 def _headwords(line: str) -> list[str]:

@@ -29,6 +29,15 @@ class Dictionary:
             for headword, choices in self.translations.items()
         }
 
+    def reversed(self) -> "Dictionary":
+        """From each translation that is one word to its headwords, first those that name it earliest."""
+        ranked: dict[str, list[tuple[int, str]]] = {}
+        for headword, choices in self.translations.items():
+            for rank, choice in enumerate(filter(WORD.fullmatch, choices)):
+                ranked.setdefault(choice, []).append((rank, headword))
+        translations = {word: [headword for _, headword in sorted(found)] for word, found in ranked.items()}
+        return dataclasses.replace(self, translations=translations)
+
     def counts(self) -> str:
         return (
             f"{len(self.translations):,} words from {self.entries:,} entries; skipped {self.phrases:,} "

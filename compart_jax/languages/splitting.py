@@ -84,6 +84,11 @@ def _optional_marks(word: str) -> list[tuple[int, str]]:
     return [(found.start() - earlier, found[0]) for earlier, found in enumerate(_OPTIONAL.finditer(word))]
 
 
+@functools.lru_cache(2**16)
+def _bare_syllable(syllable: str) -> str:
+    return bare(syllable)
+
+
 class Segmenter:
     """Puts spaces between the words of scripts that write none, by the longest headword that fits, and takes them out.
 
@@ -94,7 +99,6 @@ class Segmenter:
         headwords = list(headwords)
         unspaced = sorted(bare(word) for word in headwords if _HAS_UNSPACED.search(word))
         self._headwords = unspaced if 20 * len(unspaced) >= len(headwords) else []
-        self._bare = functools.lru_cache(2**16)(bare)
 
     def spaced(self, text: str) -> str:
         if not self._headwords:
@@ -120,7 +124,7 @@ class Segmenter:
     def _longest(self, syllables: list[str], start: int) -> int:
         longest, word = 0, ""
         for at in range(start, len(syllables)):
-            word += self._bare(syllables[at])
+            word += _bare_syllable(syllables[at])
             index = bisect.bisect_left(self._headwords, word)
             if index == len(self._headwords) or not self._headwords[index].startswith(word):
                 break

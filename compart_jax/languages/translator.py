@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -46,7 +46,14 @@ class Translator:
         # The most frequent words that have an entry, as they are translated.
         self.examples = {word: self._forward[word] for word in itertools.islice(wanted, 5)}
         self._backward = {translation: word for word, translation in self._forward.items()}
-        self._unlisted = functools.lru_cache(2**18)(self._translate_unlisted)
+
+    @functools.cached_property
+    def _unlisted(self) -> Callable[[str], str]:
+        return functools.lru_cache(2**18)(self._translate_unlisted)
+
+    def __getstate__(self) -> dict[str, object]:
+        """For worker processes, which keep caches of their own."""
+        return {name: value for name, value in vars(self).items() if name != "_unlisted"}
 
     def translate(self, text: str) -> str:
         spaced = self._segmenter.spaced(text)

@@ -84,4 +84,5 @@ def _other_text(hidden_KxBxLxD: jax.Array) -> jax.Array:
 
 
 def metric(setting: Setting, config: ConfigDict) -> Metric | None:
-    return Cosine(setting) if setting.config.compartments > 1 else None
+    """One language's text means nothing in another's ids, so only clones have a cosine."""
+    return Cosine(setting) if setting.config.compartments > 1 and setting.data.has_one_source else None

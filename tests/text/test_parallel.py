@@ -78,6 +78,7 @@ FORMS = {
     "bare.tsv": "".join(f"{en}\t{de}\n" for en, de in PAIRS),
     "bare.txt": table(PAIRS, delimiter="\t").encode("utf-16"),
     "pairs.jsonl": "".join(json.dumps(record) + "\n" for record in NESTED),
+    "gaps.jsonl": '{"de": "allein"}\n' + "".join(json.dumps({"de": f" {de} ", "en": en}) + "\n" for en, de in PAIRS),
     "pairs.parquet": parquet(NESTED),
     "memory.tmx.gz": gzip.compress(tmx(UNITS).encode()),
     "latin.tmx": tmx(UNITS, "ISO-8859-1").encode("latin-1"),

@@ -60,7 +60,8 @@ def cells(file: TextFile, languages: Sequence[str] | None, reading: Reading) -> 
     by_number = bool(languages) and all(map(str.isdecimal, languages or ()))
     names = [cell.strip() for cell in table.header] if has_header and not by_number else numbers
     rows = table.sample if has_header else [table.header, *table.sample]
-    columns = list(itertools.zip_longest(*rows, fillvalue="")) or [("text",)] * len(names)
+    rows = rows or [[cell if is_heading(cell) else "" for cell in table.header]]
+    columns = list(itertools.zip_longest(*rows, fillvalue=""))
     textual = [name for name, column in zip(names, columns, strict=False) if name and any(map(_has_words, column))]
     indices = [names.index(name) for name in choose(file.name, textual, languages)]
     found = table.rows()

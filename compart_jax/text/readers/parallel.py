@@ -6,6 +6,7 @@ The two sides are always read together, so whatever is skipped is skipped on bot
 import contextlib
 import dataclasses
 import itertools
+import re
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from compart_jax.text.readers.files import FileInput
 from compart_jax.text.readers.reading import Broken, Reading
 
 _RECORDS_TO_CHOOSE_BY = 1000
+_ENGLISH = re.compile(r"(en|eng|english)([-_].*)?")  # It comes first among the keys of JSON, which have no order.
+_PADDING = " \t\r\n"
 
 Pair = tuple[str, str]
 # Where a record is, and its two values or what is wrong with it.
@@ -82,14 +85,18 @@ class ParallelText:
         if kind == "tmx":
             return self._by_key(file.name, enumerate(tmx.units(file), 1))
         if kind == "json":
-            return self._by_key(file.name, json_files.values(file))
+            return self._by_key(file.name, json_files.values(file), is_ordered=False)
         return language_columns.cells(file, self.languages, self.reading)
 
-    def _by_key(self, name: str, records: Iterator[tuple[int, Any]]) -> _Found:
+    def _by_key(self, name: str, records: Iterator[tuple[int, Any]], is_ordered: bool = True) -> _Found:
         flat = ((number, _flattened(record, name, number)) for number, record in records)
         start = list(itertools.islice(flat, _RECORDS_TO_CHOOSE_BY))
-        fields = (field for _, record in start if isinstance(record, dict) for field in record.items())
+        # The fullest record sets the order, since an earlier one may lack a language.
+        fullest_first = sorted((record for _, record in start if isinstance(record, dict)), key=len, reverse=True)
+        fields = (field for record in fullest_first for field in record.items())
         textual = list(dict.fromkeys(key for key, value in fields if isinstance(value, str) and not value.isdecimal()))
+        if not is_ordered:
+            textual.sort(key=lambda key: (not _ENGLISH.fullmatch(key), key))
         keys = language_columns.choose(name, textual, self.languages)
         self.reading.say(f"Taking {keys[0]} of {name} as language 0, and {keys[1]} as language 1.")
         for number, record in itertools.chain(start, flat):
@@ -108,7 +115,7 @@ def kind_of(source: FileInput, options: Reading) -> str:
 def _as_pair(values: Sequence[object], name: str, number: int) -> Pair | None | Broken:
     first, second = (reading.as_item(value, name, "record", number) for value in values)
     if isinstance(first, str) and isinstance(second, str):
-        return first, second
+        return first.strip(_PADDING), second.strip(_PADDING)
     return next((item for item in (first, second) if isinstance(item, Broken)), None)
 
 

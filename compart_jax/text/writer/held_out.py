@@ -67,8 +67,8 @@ def _candidates(pairs: Iterable[Pair], fraction: float | None) -> tuple[int, set
                 negated, second = heapq.heappop(highest_first)
                 limit = -negated
                 kept.remove((limit, second))
-    if not count:
-        raise UserError("The input holds no pair with text on both sides.")
+    if count < 2:
+        raise UserError(f"The input holds {'only one' if count else 'no'} pair with text on both sides.")
     if fraction is None:
         # A tenth of a small corpus, then a thousand pairs, then a hundredth.
         wanted = max(min(count, _SMALL_CORPUS_PAIRS) / 10, count / 100) / count

@@ -1,0 +1,34 @@
+"""Decodes, changes and encodes pieces of a corpus on every core."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from compart_jax.text import tokenizers
+from compart_jax.text.tokenizers import Tokenizer
+
+
+def documents(ids: np.ndarray, tokenizer: Tokenizer) -> list[str]:
+    ends = np.flatnonzero(ids[:-1] == tokenizer.end_of_document) + 1
+    return [tokenizer.decode(document.tolist()) for document in np.split(ids, ends)]
+
+
+def rewritten(
+    pieces: Iterable[np.ndarray], tokenizer: Tokenizer, change: Callable[[str], str], workers: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each piece's length and its new ids, in order. Threads would not do, since changing words is Python's work."""
+    import joblib  # Its workers neither fork JAX's threads nor run the user's script again.
+
+    task = joblib.delayed(functools.partial(_rewrite, tokenizer.content, change))
+    return joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)(map(task, pieces))
+
+
+@functools.lru_cache(1)
+def _tokenizer(content: bytes) -> Tokenizer:
+    return tokenizers.from_content(content, "The corpus's tokenizer")
+
+
+def _rewrite(tokenizer_content: bytes, change: Callable[[str], str], ids: np.ndarray) -> tuple[int, np.ndarray]:
+    tokenizer = _tokenizer(tokenizer_content)
+    return len(ids), tokenizer.encode_documents([change(document) for document in documents(ids, tokenizer)])
