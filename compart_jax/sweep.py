@@ -18,7 +18,8 @@ from compart_jax.config.catalog import Catalog
 from compart_jax.errors import ReportedError, UserError
 from compart_jax.io import cli, files, records, storage
 from compart_jax.sweeps import conditions, design, ledger, points
-from compart_jax.sweeps.design import GABER, Experiment, Grid, Quote
+from compart_jax.sweeps.design import GABER, Experiment, Grid
+from compart_jax.sweeps.presentation import Claim, Plot, Quote, Style
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
     from compart_jax.sweeps.planning import PlannedCondition
 
-__all__ = ["GABER", "Experiment", "Grid", "Quote", "sweep"]
+__all__ = ["GABER", "Claim", "Experiment", "Grid", "Plot", "Quote", "Style", "sweep"]
 
 
 def sweep(
@@ -78,6 +79,7 @@ def sweep(
         expanded = points.expand(experiment, other_axes, overrides, _names(only), revision)
         chosen_seeds = _seeds(seeds, axes.get("seed"), expanded[0].config.seed or 0)
         planned = planning.conditions_of(expanded, dry_run, ledger.names_by_digest(plans))
+    experiment.check_keys(Catalog(entry for each in planned for entry in each.catalog))
     runs = planning.share(planning.runs_of(planned, chosen_seeds), *task)
     scale = expanded[0].config.scale
     say(listing.heading(experiment.name, scale, workdir, len(planned), len(chosen_seeds), len(runs), task))
@@ -153,11 +155,8 @@ def _record(
 ) -> None:
     description = {
         "experiment": experiment.name,
-        "question": experiment.question,
         "scale": scale,
-        "figures": list(experiment.figures),
-        "paper": [dataclasses.asdict(quote) for quote in experiment.paper],
-        "cited": experiment.cited,
+        **experiment.to_record(),
         "catalog": Catalog(entry for each in planned for entry in each.catalog).to_record(),
         "revision": history.revision_of(planned[0].resolved),
     }

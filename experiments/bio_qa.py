@@ -1,6 +1,6 @@
 """Is what a model reads in biographies the same knowledge as what it reads in questions and answers?"""
 
-from compart_jax.sweep import Experiment, Grid, Quote
+from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 EXTRACTION = {"biographies": "84%", "disjoint": "51%", "shared": "19%"}
 
@@ -21,5 +21,21 @@ def get_experiment(scale: str) -> Experiment:
     return Experiment(
         grids,
         figures=("extraction", "curves"),
+        claims=[
+            Claim(
+                "Splitting people between two formats lowers extraction",
+                "extraction",
+                {"grid": "disjoint"},
+                minus={"grid": "biographies"},
+                below=0,
+            ),
+            Claim(
+                "A shared vocabulary lowers it further",
+                "extraction",
+                {"grid": "shared"},
+                minus={"grid": "disjoint"},
+                below=0,
+            ),
+        ],
         paper=[Quote("extraction", value, "12-256", {"grid": grid}) for grid, value in EXTRACTION.items()],
     )

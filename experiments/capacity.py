@@ -1,7 +1,7 @@
 """Does the cost of c presentations shrink as the model grows?"""
 
 from compart_jax.config import SIZES
-from compart_jax.sweep import Experiment, Grid, Quote
+from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_SIZES = {
     "smoke": ((8,), ("1-32", "2-32")),
@@ -22,6 +22,16 @@ def get_experiment(scale: str) -> Experiment:
             Grid("plain", "c8", {"model.size": sizes, "compartments": counts}),
         ],
         figures=("final_loss", "cost", "curves", "slowdown", "compute"),
+        claims=[
+            Claim("The cost persists at every size", "cost", {"compartments": 8}, above=0),
+            Claim(
+                "The cost falls with model size",
+                "cost",
+                {"compartments": 8, "model.size": sizes[-1]},
+                minus={"model.size": sizes[0]},
+                below=0,
+            ),
+        ],
         paper=[
             Quote("loss", loss, theirs, {"compartments": c, "model.size": size})
             for size, (theirs, losses) in zip(ours, FINAL_LOSSES.items(), strict=True)

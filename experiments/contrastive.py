@@ -1,7 +1,7 @@
 """Does a contrastive loss between two renderings of one text win back the cost of compartments?"""
 
 from compart_jax.config import default
-from compart_jax.sweep import Experiment, Grid, Quote
+from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 # Beside c = 8, λ = 1 and the scale's own n: other values of c, of λ and of n.
 OTHERS = {
@@ -27,5 +27,16 @@ def get_experiment(scale: str) -> Experiment:
             Grid("rows", "c8_infonce", {"infonce.rows": rows}),
         ],
         figures=("curves", "cost", "final_loss", "slowdown", "compute", "cosine", "cosine_by_layer"),
+        claims=[
+            Claim("InfoNCE recovers most of the cost at c = 8", "recovered", {"grid": "infonce"}, above=0.7),
+            Claim("It gains little at c = 2", "recovered", {"grid": "counts", "compartments": 2}, below=0.25),
+            Claim(
+                "It leaves less of a cost at c = 8 than at c = 2",
+                "cost",
+                {"grid": "infonce"},
+                minus={"grid": "counts", "compartments": 2},
+                below=0,
+            ),
+        ],
         paper=[Quote("cost", cost, "8-256", {"compartments": c, **usual}) for c, cost in COSTS.items()],
     )

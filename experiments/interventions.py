@@ -1,7 +1,7 @@
 """Every intervention of both papers on two clone languages, by both papers' measures: slowdown and CLeq."""
 
 from compart_jax.config import load
-from compart_jax.sweep import GABER, Experiment, Grid, Quote
+from compart_jax.sweep import GABER, Claim, Experiment, Grid, Quote
 
 PAPER = {
     "clones, 360M": {"clones": "−2.6%", "same_init": "78.6%", "soft": "82.7%"},
@@ -31,6 +31,14 @@ def get_experiment(scale: str) -> Experiment:
             *(Grid(name, "clone_facts", settings=interventions[name]) for name in names),
         ],
         figures=("cleq", "cost", "curves", "slowdown", "cosine"),
+        claims=[
+            Claim("Facts do not transfer between clones", "cleq", {"grid": "clones"}, below=10),
+            Claim("The same initial embeddings give most of the transfer", "cleq", {"grid": "same_init"}, above=50),
+            Claim("So does sharing half of each embedding", "cleq", {"grid": "soft"}, above=50),
+            # Gaber et al. found these two between English and Arabic.
+            Claim("Code-switching gives little transfer", "cleq", {"grid": "code_switching"}, below=10),
+            Claim("Activation alignment gives little transfer", "cleq", {"grid": "alignment"}, below=10),
+        ],
         paper=[
             Quote("cleq", value, setting, {"grid": grid})
             for setting, values in PAPER.items()

@@ -1,6 +1,6 @@
-"""How much of each embedding must two clone languages share before a fact crosses between them?"""
+"""How much of each embedding must two clone languages share before facts transfer between them?"""
 
-from compart_jax.sweep import GABER, Experiment, Grid, Quote
+from compart_jax.sweep import GABER, Claim, Experiment, Grid, Quote
 
 SHARES = {"smoke": (0.5, 1), "laptop": (0.25, 0.5, 0.75, 0.9, 1)}
 PAPER = {0: "−2.6%", 0.2: "8.6%", 0.5: "82.7%", 0.9: "95.8%", 0.99: "99.1%", 1: "100%"}
@@ -17,6 +17,17 @@ def get_experiment(scale: str) -> Experiment:
     return Experiment(
         grids,
         figures=("cleq_by_setting", "cleq", "dose_response", "curves", "cosine"),
+        claims=[
+            Claim("Facts do not transfer between clones", "cleq", {"grid": "clones"}, below=10),
+            Claim("They do not even on the same documents", "cleq", {"grid": "identical"}, below=10),
+            Claim(
+                "Sharing half of each embedding gives most of the transfer",
+                "cleq",
+                {"soft_mapping.share": 0.5},
+                above=50,
+            ),
+            Claim("Sharing all of it gives full transfer", "cleq", {"soft_mapping.share": 1}, above=90),
+        ],
         paper=[
             *(
                 Quote("cleq", value, "360M", {"soft_mapping.share": share, "data.documents": "disjoint"})

@@ -1,6 +1,6 @@
 """What does a second source cost the first: a copy of it, another language, or noise?"""
 
-from compart_jax.sweep import Experiment, Grid, Quote
+from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 # Russian under the first corpus's tokenizer. At the smaller scales, name a language with --grid.data.sources.
 RUSSIAN = {"colab": "data/russian-sample", "paper": "data/russian"}
@@ -18,6 +18,18 @@ def get_experiment(scale: str) -> Experiment:
     return Experiment(
         grids,
         figures=("curves", "cost", "slowdown"),
+        claims=[
+            Claim("Noise as a second source costs next to nothing", "cost", {"noise": True}, above=-0.05, below=0.05),
+            Claim("Noise costs less than a copy", "cost", {"noise": True}, minus={"grid": "copy"}, below=0),
+            Claim(
+                "Another language costs about as much as a copy",
+                "cost",
+                {"noise": False, "grid": "language"},
+                minus={"grid": "copy"},
+                above=-0.05,
+                below=0.05,
+            ),
+        ],
         paper=[
             Quote("cost", "0", "English with noise ends like c = 1", {"noise": True}),
             Quote("cost", "that of c = 2", "English with Russian", {"grid": "language"}),

@@ -1,6 +1,6 @@
-"""How many rows of translation does a model need before it merges its compartments?"""
+"""How many translation sequences does a model need before it merges its compartments?"""
 
-from compart_jax.sweep import Experiment, Grid, Quote
+from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_RATIOS = {
     "smoke": ((8,), (0.75,)),
@@ -13,6 +13,7 @@ AT_EIGHT = {0.1: ("4.37", "0.13"), 0.25: ("4.33", "0.26"), 0.5: ("4.13", "0.92")
 
 def get_experiment(scale: str) -> Experiment:
     counts, ratios = COUNTS_AND_RATIOS[scale]
+    most = {"compartments": 8, "translation.ratio": 0.75}
     return Experiment(
         [
             Grid("baseline", "baseline"),
@@ -20,6 +21,14 @@ def get_experiment(scale: str) -> Experiment:
             Grid("translation", "c8_translation", {"compartments": counts, "translation.ratio": ratios}),
         ],
         figures=("phase_map", "curves", "final_loss", "cosine", "cosine_by_layer", "translation_loss"),
+        claims=[
+            Claim("The translation task is learnt", "translation_loss", most, below=0.1),
+            Claim("At c = 8, much translation merges the compartments", "cosine_centered", most, above=0.5),
+            Claim("That lowers the loss", "loss", most, minus={"grid": "plain"}, below=0),
+            Claim("Half of the sequences are enough", "cosine_centered", most | {"translation.ratio": 0.5}, above=0.5),
+            Claim("A quarter is not", "cosine_centered", most | {"translation.ratio": 0.25}, below=0.5),
+            Claim("At c = 2 nothing merges", "cosine_centered", most | {"compartments": 2}, below=0.5),
+        ],
         paper=[
             *(
                 Quote(measure, value, "8-256", {"compartments": 8, "translation.ratio": ratio})

@@ -1,6 +1,6 @@
-"""Does weight decay push a model that sees translation rows to merge its compartments?"""
+"""Does weight decay push a model that sees translation sequences to merge its compartments?"""
 
-from compart_jax.sweep import Experiment, Grid, Quote
+from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_DECAYS = {
     "smoke": ((8,), (0, 0.1)),
@@ -14,6 +14,7 @@ AT_SIX = {0: "4.36", 0.1: "4.28", 0.2: "4.07"}
 def get_experiment(scale: str) -> Experiment:
     counts, decays = COUNTS_AND_DECAYS[scale]
     nearest = {"compartments": 6 if 6 in counts else 8, "translation.ratio": 0.75}
+    decayed = nearest | {"optimizer.weight_decay": decays[-1]}
     return Experiment(
         [
             # Decay changes the loss at c = 1 too, so each decay has its own baseline.
@@ -21,6 +22,22 @@ def get_experiment(scale: str) -> Experiment:
             Grid("decay", "c8_weight_decay", {"compartments": counts, "optimizer.weight_decay": decays}),
         ],
         figures=("final_loss", "cost", "curves", "phase_map", "cosine"),
+        claims=[
+            Claim(
+                "Weight decay lowers the loss under translation",
+                "loss",
+                decayed,
+                minus={"optimizer.weight_decay": 0},
+                below=0,
+            ),
+            Claim(
+                "It brings the compartments closer",
+                "cosine_centered",
+                decayed,
+                minus={"optimizer.weight_decay": 0},
+                above=0,
+            ),
+        ],
         paper=[
             Quote("loss", loss, "c = 6, ratio 0.75", {**nearest, "optimizer.weight_decay": decay})
             for decay, loss in AT_SIX.items()

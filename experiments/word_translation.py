@@ -1,6 +1,6 @@
-"""Does a fact cross from a second, generated language whose words are replaced through a dictionary?"""
+"""Does a fact transfer from a second, generated language whose words are replaced through a dictionary?"""
 
-from compart_jax.sweep import GABER, Experiment, Grid, Quote
+from compart_jax.sweep import GABER, Claim, Experiment, Grid, Quote
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -23,6 +23,19 @@ def get_experiment(scale: str) -> Experiment:
     return Experiment(
         grids,
         figures=("cleq", "cleq_by_setting", "dose_response", "curves"),
+        claims=[
+            Claim("Facts do not transfer between two languages", "cleq", {"grid": "untranslated"}, below=10),
+            Claim(
+                "Word-wise translation raises transfer",
+                "cleq",
+                {"grid": "translated"},
+                minus={"grid": "untranslated"},
+                above=0,
+            ),
+            Claim(
+                "It beats a shuffled dictionary", "cleq", {"grid": "translated"}, minus={"grid": "shuffled"}, above=0
+            ),
+        ],
         paper=[Quote("cleq", value, "English and Arabic", where) for value, where in theirs.items()],
         cited=GABER,
     )

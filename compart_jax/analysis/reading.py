@@ -17,7 +17,7 @@ from compart_jax.config.catalog import Catalog, Entry
 from compart_jax.errors import UserError
 from compart_jax.io import records, storage
 from compart_jax.sweeps import conditions, ledger
-from compart_jax.sweeps.design import Quote
+from compart_jax.sweeps.presentation import Quote
 
 UNPLANNED = "other_runs"
 

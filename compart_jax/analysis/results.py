@@ -12,7 +12,8 @@ from compart_jax.analysis.runs import Condition
 from compart_jax.config.catalog import Catalog
 from compart_jax.config.spec import Measure
 from compart_jax.errors import UserError, suggest
-from compart_jax.sweeps.design import FIGURES, HOWE_AND_WINGATE, Quote
+from compart_jax.sweeps.design import FIGURES, HOWE_AND_WINGATE
+from compart_jax.sweeps.presentation import Quote
 
 
 @dataclasses.dataclass

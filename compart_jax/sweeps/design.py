@@ -1,10 +1,11 @@
-"""What an experiment file returns: grids of runs, the figures to draw, and the paper's values to show beside ours."""
+"""What an experiment file returns: grids of runs, and what the report makes of them."""
 
 import dataclasses
 import inspect
+import json
 import os
 import pathlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -15,6 +16,7 @@ from compart_jax.errors import UserError, suggest
 from compart_jax.facts.estimators.simulation import Simulation
 from compart_jax.io import files
 from compart_jax.sweeps import conditions
+from compart_jax.sweeps.presentation import SELECTORS, UNITS, Claim, Plot, Quote, Style
 
 FIGURES = (
     "curves",
@@ -29,8 +31,14 @@ FIGURES = (
     "cleq_by_setting",
     "dose_response",
     "extraction",
+    "by_language",
+    "language_cost",
+    "by_layer",
 )
-MEASURES = ("loss", "cost", "slowdown", "first_loss", "cosine", "cleq", "extraction")
+MEASURES = (
+    *("loss", "cost", "recovered", "slowdown", "first_loss", "cosine", "transition_step"),
+    *("cleq", "cleq_curve", "rankc", "extraction"),
+)
 HOWE_AND_WINGATE = "Howe & Wingate (2026), read off their plots"
 GABER = "Gaber et al. (2026), as their development code and published reading notes give them"
 
@@ -49,32 +57,13 @@ class Grid:
 
 
 @dataclasses.dataclass(frozen=True)
-class Quote:
-    """A value from the paper, to show beside that of each condition whose settings match `where`."""
-
-    measure: str
-    value: str
-    setting: str  # The paper's own, in a few words.
-    # Config keys, `grid` for a grid's name, `after` for whether it starts from a run, `noise` for whether it reads any.
-    where: Mapping[str, Any]
-
-    def speaks_of(self, settings: conditions.Settings, grids: Collection[str], catalog: Catalog) -> bool:
-        def agrees(key: str, wanted: Any) -> bool:
-            if key == "grid":
-                return wanted in grids
-            if key == "noise":
-                return wanted == any(source in conditions.NOISES for source in settings.get("data.sources", ()))
-            found = conditions.value(settings, key, catalog)
-            return (bool(found) if isinstance(wanted, bool) else found) == wanted
-
-        return all(agrees(key, wanted) for key, wanted in self.where.items())
-
-
-@dataclasses.dataclass(frozen=True)
 class Experiment:
     grids: Sequence[Grid]
     _: dataclasses.KW_ONLY
-    figures: Sequence[str] = FIGURES
+    figures: Sequence[str | Plot] = FIGURES
+    styles: Sequence[Style] = ()
+    languages: Sequence[str] = ()  # What to call each compartment's source, where they differ.
+    claims: Sequence[Claim] = ()
     paper: Sequence[Quote] = ()
     cited: str = HOWE_AND_WINGATE  # Whose the quotes are.
     simulations: Sequence[Simulation] = ()  # In place of grids: studies of CLeq with a known answer.
@@ -93,16 +82,46 @@ class Experiment:
                 raise UserError(f"Two grids are named '{grid.name}'. Rename one.")
             if grid.after is not None and grid.after not in names[:index]:
                 raise UserError(f"Grid '{grid.name}' comes after '{grid.after}', which is no earlier grid.")
+        kinds = {"figures": (str, Plot), "styles": (Style,), "languages": (str,), "claims": (Claim,), "paper": (Quote,)}
+        for field, allowed in kinds.items():
+            given = getattr(self, field)
+            if isinstance(given, (*allowed, Mapping)) or not all(isinstance(each, allowed) for each in given):
+                raise UserError(f"{field} takes a list of {' or '.join(kind.__name__ for kind in allowed)}.")
         for figure in self.figures:
-            _require_known("figure", figure, FIGURES)
+            if isinstance(figure, str):
+                _require_known("figure", figure, FIGURES, f" For any other logged number, write Plot('{figure}').")
         for quote in self.paper:
             _require_known("measure", quote.measure, MEASURES)
 
+    def check_keys(self, catalog: Catalog) -> None:
+        """Refuses a style, claim or plot that names no config key. Plug-ins add keys, so it takes the runs' catalog."""
+        keys = {*conditions.defaults(catalog), *(key for entry in catalog for key in entry.keys), "model.size"}
+        wheres = [style.where for style in self.styles]
+        wheres += [where for claim in self.claims for where in (claim.where, claim.minus or {})]
+        named = [(key, SELECTORS) for where in wheres for key in where]
+        named += [(each.against, UNITS) for each in self.figures if isinstance(each, Plot)]
+        for key, others in named:
+            if key not in (known := {*keys, *others}):
+                raise UserError(f"The experiment names '{key}', which is no config key. {suggest(key, known)}")
 
-def _require_known(kind: str, name: str, built_in: Sequence[str]) -> None:
+    def to_record(self) -> dict[str, Any]:
+        """What a plan stores for the report, as JSON values."""
+        fields = ("question", "figures", "styles", "languages", "claims", "paper", "cited")
+
+        def plain(value: Any) -> Any:
+            if dataclasses.is_dataclass(value):
+                return vars(value)
+            return (
+                value.tolist() if hasattr(value, "tolist") else dict(value) if hasattr(value, "keys") else list(value)
+            )
+
+        return json.loads(json.dumps({field: getattr(self, field) for field in fields}, default=plain))
+
+
+def _require_known(kind: str, name: str, built_in: Sequence[str], cure: str = "") -> None:
     """The measure of any packaged metric is a figure too."""
     if name not in built_in and name not in (declared := registry.catalog().measures):
-        raise UserError(f"There is no {kind} '{name}'. {suggest(name, {*built_in, *declared})}")
+        raise UserError(f"There is no {kind} '{name}'. {suggest(name, {*built_in, *declared})}{cure}")
 
 
 def load(spec: str | os.PathLike[str], default_scale: str) -> Experiment:
