@@ -45,20 +45,22 @@ def _reads_the_tpus_disk(config: ConfigDict, is_lasting: bool) -> bool:
 def _check_run(config: ConfigDict, workdir: str, *, is_lasting: bool, rewrite: mock.Mock) -> None:
     if _reads_the_tpus_disk(resolving.resolve(config), is_lasting):
         return
-    setting = settings.build(config)
+    folder = run_folder.locate(workdir)
+    setting = settings.build(run_folder.with_stored_defaults(folder, config))
     plugins.interventions(setting)
     if (weights := setting.config.init.weights) and not storage.as_path(weights).exists():
         raise UserError(f"init.weights: there is no run folder or .safetensors file at {weights}.")
     # A corpus that was not rewritten has another fingerprint than the one in the run's folder.
-    if storage.is_remote(workdir) and not rewrite.called:
-        run_folder.check(run_folder.locate(workdir), setting)
+    if not rewrite.called:
+        run_folder.check(folder, setting, plugins.catalog(setting))
 
 
 def preflight(disk: str, name: str, *flags: str) -> None:
     is_lasting, conditions_of = disk == "lasting", planning.conditions_of
 
-    def check_points(points: Sequence[Any], dry_run: bool) -> Any:
-        return conditions_of(points, any(_reads_the_tpus_disk(point.config, is_lasting) for point in points))
+    def check_points(points: Sequence[Any], dry_run: bool, *more: Any) -> Any:
+        """A dry run would do without data that is missing."""
+        return conditions_of(points, any(_reads_the_tpus_disk(each.config, is_lasting) for each in points), *more)
 
     with (
         storage.explained(),

@@ -9,17 +9,21 @@ import pandas as pd
 
 from compart_jax import setting
 from compart_jax.diagnostics import checks
-from compart_jax.distributed import devices
+from compart_jax.io import storage
 from compart_jax.sweeps import design, ledger, planning, points
 
 _STEPS_WORTH_TIMING = 100
 
 
-def conditions_of(experiment: str, overrides: Mapping[str, Any], grid: points.Axes) -> list[planning.PlannedCondition]:
+def conditions_of(
+    experiment: str, workdir: storage.PathLike, overrides: Mapping[str, Any], grid: points.Axes
+) -> list[planning.PlannedCondition]:
     """The conditions that `sweep` trains for the same arguments. It raises if their data is missing."""
-    loaded = design.load(experiment, devices.default_scale())
+    loaded = design.load(experiment, default_scale="colab")
+    plans = ledger.read_plans(storage.as_path(workdir))
     axes = {key: values for key, values in grid.items() if key != "seed"}
-    return planning.conditions_of(points.expand(loaded, axes, overrides, ()), dry_run=False)
+    expanded = points.expand(loaded, axes, overrides, (), ledger.revision(plans, loaded.name))
+    return planning.conditions_of(expanded, False, ledger.names_by_digest(plans))
 
 
 def expected_duration(planned: Sequence[planning.PlannedCondition], runs: pd.DataFrame) -> str:

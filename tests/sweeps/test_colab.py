@@ -115,7 +115,7 @@ def test_the_forecast_times_a_real_step(tmp_path, monkeypatch, one_device):
     monkeypatch.setattr(checks, "_TRAINING_SECONDS", 0.1)
     overrides = {"data.path": str(support.write_corpus(tmp_path / "data")), "train.steps": 10**9}
     runs = sweep("slowdown:smoke", tmp_path / "sweep", overrides=overrides, dry_run=True, quiet=True)
-    sentence = colab.expected_duration(colab.conditions_of("slowdown:smoke", overrides, {}), runs[:1])
+    sentence = colab.expected_duration(colab.conditions_of("slowdown:smoke", tmp_path, overrides, {}), runs[:1])
     assert " h " in sentence  # No step takes under 4 microseconds.
 
 

@@ -46,6 +46,12 @@ def test_a_mistake_is_found(check, job, flag, message):
         check(f"{job} {flag}")
 
 
+def test_a_folder_that_holds_another_run_is_found(check):
+    shutil.copytree(PROJECT / "tests/fixtures/release_0_1/sweep/c1-03b5759331-seed0", "run")
+    with pytest.raises(UserError, match="compartments"):
+        check(MAIN)
+
+
 def test_a_misspelt_flag_is_found(check, capsys):
     with pytest.raises(SystemExit):
         check(f"{SWEEP} --seed=3")
