@@ -2,8 +2,10 @@
 
 from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
-# Russian under the first corpus's tokenizer. At the smaller scales, name a language with --grid.data.sources.
+# Russian under the first corpus's tokenizer. At the smaller scales, --grid.data.sources names one: see
+# docs/languages.md.
 RUSSIAN = {"colab": "data/russian-sample", "paper": "data/russian"}
+OTHER_LANGUAGE = {"data.sources": True, "noise": False}
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -24,7 +26,7 @@ def get_experiment(scale: str) -> Experiment:
             Claim(
                 "Another language costs about as much as a copy",
                 "cost",
-                {"noise": False, "grid": "language"},
+                OTHER_LANGUAGE,
                 minus={"grid": "copy"},
                 above=-0.05,
                 below=0.05,
@@ -32,7 +34,7 @@ def get_experiment(scale: str) -> Experiment:
         ],
         paper=[
             Quote("cost", "0", "English with noise ends like c = 1", {"noise": True}),
-            Quote("cost", "that of c = 2", "English with Russian", {"grid": "language"}),
+            Quote("cost", "that of c = 2", "English with Russian", OTHER_LANGUAGE),
             Quote("cost", "0.16", "8-256, c = 2", {"grid": "copy"}),
         ],
     )

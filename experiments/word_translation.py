@@ -1,9 +1,10 @@
-"""Does a fact transfer from a second, generated language whose words are replaced through a dictionary?"""
+"""Does a fact transfer from a second language whose words are replaced through a dictionary?"""
 
 from compart_jax.sweep import GABER, Claim, Experiment, Grid, Quote
 
 
 def get_experiment(scale: str) -> Experiment:
+    """docs/languages.md has the flags that put Arabic or Russian in place of the generated language."""
     config, own_ids = "word_translation", {"vocab.offset": True}
     grids = [
         Grid("untranslated", config, settings={"word_translation.dictionary": ""}, baseline=True),
@@ -17,7 +18,7 @@ def get_experiment(scale: str) -> Experiment:
     coverage = "word_translation.coverage"
     theirs = {
         "0.9%": {"grid": "untranslated"},
-        "12.6%": {"grid": "translated", coverage: 1},
+        "12.6% (Russian: 23.3%)": {"grid": "translated", coverage: 1},
         "3.0%": {"grid": "shuffled", coverage: 1},
     }
     return Experiment(
