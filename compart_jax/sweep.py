@@ -133,8 +133,8 @@ def _seeds(seeds: int | Sequence[int], axis: Sequence[Any] | None, first: int) -
     if axis is not None and str(seeds) != "1":
         raise UserError("--seeds and --grid.seed both choose the seeds. Keep one.")
     if axis is None and not isinstance(seeds, Iterable):
-        if not str(seeds).isdecimal() or seeds < 1:
-            raise UserError(f"--seeds must be a whole number of at least 1, not {seeds}.")
+        if not str(seeds).isdecimal() or not 1 <= seeds <= 10_000:
+            raise UserError(f"--seeds must be a whole number of at least 1 and at most 10,000, not {seeds}.")
         axis = range(first, first + seeds)
     listed = points.as_list("seed", seeds if axis is None else axis)
     for seed in listed:

@@ -10,6 +10,7 @@ from compart_jax.text.readers import small_files
 
 _DIGITS = {digit: at for at, digit in enumerate("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")}
 _AFFIX = re.compile(r"<(suf|pre|in|inter)fix>")
+_LISTED = re.compile(r"(\w+(, \w+)+)(( /[^/]*/)+)")  # "arusi, harusi /arusi/ /harusi/"
 _SENSE = re.compile(r"\s?(\d+)\.(?:\s+|$)")
 _ASIDE = re.compile(r'\s+(\w+( also)?:|")')  # A note, a synonym or an example.
 # A sense with several definitions ends in the number of the second: "near 2."
@@ -51,6 +52,8 @@ def entries(stem: str) -> Iterator[tuple[list[str], list[str]]]:
 def _headwords(line: str) -> list[str]:
     """Several spellings each have their own pronunciation. Any other comma is part of a phrase."""
     spellings = re.split(r"(?<=/), (?![^()]*\))", re.sub("</?su[bp]>", "", line))
+    if (listed := _LISTED.match(line)) and listed[1].count(",") + 1 == listed[3].count(" /"):
+        spellings = listed[1].split(", ")
     return [("-" if _AFFIX.search(line) else "") + glosses.without_remarks(spelling) for spelling in spellings]
 
 

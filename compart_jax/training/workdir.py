@@ -124,6 +124,8 @@ def check(folder: epath.Path, setting: Setting, catalog: Catalog) -> None:
     # Each side also gets the keys that only the other knows, at their defaults.
     old = _run_identity(records.settings_of(stored), stored["run"]["data"], stored_catalog.beside(catalog))
     new = _run_identity(setting.config, setting.data.record, catalog.beside(stored_catalog))
+    if (folder / records.SUMMARY).exists() and _was_translated_alike(stored, setting):
+        new["data.sources"][1] = old["data.sources"][1]
     # A key on one side only belongs to something that is switched off on the other, or to another plug-in.
     differing = [key for key in old.keys() & new.keys() if old[key] != new[key]] or old.keys() ^ new.keys()
     if differing:
@@ -132,6 +134,15 @@ def check(folder: epath.Path, setting: Setting, catalog: Catalog) -> None:
             differing = ["seed", *differing]
         lines = [f"  {key}: {old.get(key, 'absent')} there, {new.get(key, 'absent')} here" for key in sorted(differing)]
         raise UserError("\n".join([f"{folder} holds a run of another config:", *lines, "Choose another --workdir."]))
+
+
+def _was_translated_alike(stored: records.Record, setting: Setting) -> bool:
+    """Release 0.1 missed a few rare spellings, such as stretched Arabic letters. A run that it finished stands."""
+    old, new = (data.get("word_translation") for data in (stored["run"]["data"], setting.data.record))
+    if "catalog" in stored["run"] or not (old and new) or stored["train"]["steps"] != setting.config.train.steps:
+        return False
+    is_close = all(abs(old[key] - new[key]) < 1e-3 for key in ("coverage", "token_growth"))
+    return is_close and stored["data"]["sources"][1] == setting.config.data.sources[1]
 
 
 def describe(setting: Setting, step: Step, catalog: Catalog) -> dict[str, Any]:

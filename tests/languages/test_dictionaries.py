@@ -45,10 +45,10 @@ def test_a_dictd_entry_gives_its_translations_alone(entry, expected, tmp_path):
 
 def test_dictd_headwords(tmp_path):
     entries = [" [ichi1] 山 /(en)a(ja)/,  (山) やま /b/\nhill\n", "ja <suffix>\ner\n", "ja, bitte /j/\nyes\n", "x\n"]
-    write_dictd(tmp_path, entries)
+    write_dictd(tmp_path, [*entries, "ofisi, afisi /o/ /a/ <n>\n\noffice\n"])
     found = dictionaries.read(tmp_path / "words.dict.dz")
-    assert found.first_choices() == {"山": "hill", "やま": "hill"}
-    assert found.counts() == "2 words from 4 entries; skipped 2 phrases or affixes and 1 without a translation"
+    assert found.first_choices() == {"山": "hill", "やま": "hill", "ofisi": "office", "afisi": "office"}
+    assert found.counts() == "4 words from 5 entries; skipped 2 phrases or affixes and 1 without a translation"
 
 
 def test_a_dictd_body_that_is_cut_short_is_refused(tmp_path):
