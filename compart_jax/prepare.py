@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from compart_jax.errors import UserError
-from compart_jax.io import cli, storage
+from compart_jax.io import cli, hub, storage
 from compart_jax.text import bpe, tokenizers
 from compart_jax.text.readers import remote
 from compart_jax.text.readers.reading import DOCUMENT_UNITS, FORMATS, Reading
@@ -147,8 +147,12 @@ def _tokenizer_or_size(name: storage.PathLike | None, vocab_size: float | None) 
 def _load_tokenizer(name: str) -> tokenizers.Tokenizer:
     if name in ("bytes", "byte"):
         return tokenizers.ByteTokenizer()
-    path = storage.as_path(name)
     with remote.reaching(name):
+        if model := hub.locate(name):
+            if found := tokenizers.of_model(model):
+                return found
+            raise UserError(f"The model {name} has no tokenizer.json and no tokenizer.model.")
+        path = storage.as_path(name)
         if path.is_dir() and (found := tokenizers.load_from_folder(path)):
             return found
         if path.exists() and not path.is_dir():

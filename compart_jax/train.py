@@ -122,7 +122,7 @@ def _run(setting: Setting, catalog: Catalog, folder: epath.Path, display: Displa
                 resumed_step, state, rows = None, update.initial_state(initial_weights or warm_start.read(setting)), []
             del initial_weights, restored
 
-            writer = MetricWriter(folder, rows, config.log.tensorboard)
+            writer = stack.enter_context(MetricWriter(folder, rows, config, display.warn))
             stack.callback(display.close_bar)
             parts = schedule, folder, checkpoints, writer, display, stop, confirm_claim
             result = Loop(setting, update, batches, metrics, *parts).run(state, resumed_step, new_plugins)

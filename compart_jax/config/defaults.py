@@ -30,12 +30,20 @@ def core() -> ConfigDict:
 
     model = config.model = ModelSection()
     model.layers = 8  # `model.size=8-256` sets the layers and the width together.
-    model.width = 256  # A multiple of `model.head_size`.
+    model.width = 256  # A multiple of `model.head_size`, unless `model.heads` is set.
     model.head_size = 32  # Dimensions of an attention head.
+    model.heads = config_dict.placeholder(int)  # Query heads. Unset is the width over the head size.
     model.kv_heads = config_dict.placeholder(int)  # Key and value heads, for grouped queries. Unset is one a query.
     model.norm = "layernorm"  # `layernorm` or `rmsnorm`.
-    model.mlp = "gelu"  # `gelu` or `swiglu`.
+    model.norm_epsilon = 1e-5  # Added to the variance in each norm.
+    model.qk_norm = False  # Normalizes each head's queries and keys, as Qwen3 does.
+    model.mlp = "gelu"  # `gelu`, its approximation `gelu_tanh`, or `swiglu`.
     model.mlp_width = config_dict.placeholder(int)  # Unset is 4 times the width.
+    model.biases = ()  # The parts that have biases, among `qkv`, `attention_out`, `mlp` and `norm`.
+    model.parallel_residual = False  # Attention and the MLP read the same input, as in Pythia.
+    model.rope_base = 10_000.0  # The base of the rotary positions' wavelengths.
+    model.rope_fraction = 1.0  # The fraction of a head's dimensions that rotate.
+    model.rope_scaling = ()  # Llama 3's: the factor, the low and high frequency factors, and the original context.
     model.tied_head = False  # Uses the embedding as the head.
     model.mask_documents = False  # Stops attention at the borders of documents.
     model.context = 64  # Tokens in a sequence.
@@ -62,7 +70,8 @@ def core() -> ConfigDict:
     vocab.shared_end = "frequent"  # Which tokens are shared first: `frequent` or `rare`.
 
     init = config.init = Section()
-    init.weights = ""  # Starts from a run folder, one of its `checkpoints/STEP`, or a `.safetensors` file.
+    init.weights = ""  # A run, its `checkpoints/STEP`, a `.safetensors` file, `hf://OWNER/NAME` or such a folder.
+    init.architecture = ""  # A pretrained model whose shape replaces that in `model`. It follows `init.weights`.
     init.seed = config_dict.placeholder(int)  # Decides the initial parameters.
 
     train = config.train = Section()
@@ -126,6 +135,9 @@ def core() -> ConfigDict:
     log = config.log = Section()
     log.every = 100  # Steps between records of training loss and speed.
     log.tensorboard = True  # Writes TensorBoard events beside `metrics.jsonl`.
+    log.wandb = False  # Sends the metrics to Weights & Biases too. It needs the extra `wandb`.
+    log.wandb_project = ""  # Empty is `$WANDB_PROJECT`, or else `compart_jax`.
+    log.wandb_group = ""  # Empty is the name of the sweep's folder, in a sweep.
     log.profile_steps = 0  # Captures a profiler trace of this many steps into `profile/`.
 
     return config

@@ -1,6 +1,5 @@
 """Checks a config, and fills in what it leaves unset."""
 
-import copy
 import math
 import numbers
 from typing import Any
@@ -8,24 +7,24 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from compart_jax import draws
-from compart_jax.config import registry
+from compart_jax.config import pretrained, registry
 from compart_jax.config.catalog import Catalog
 from compart_jax.config.identity import core_defaults
 from compart_jax.config.sections import assign, flatten
 from compart_jax.config.spec import Key
-from compart_jax.errors import UserError
+from compart_jax.errors import UserError, suggest
 from compart_jax.io import shards
 
 _AT_LEAST = {
     0: "seed init.seed data.seed vocab.permutation_seed train.steps optimizer.learning_rate optimizer.warmup_steps "
     "optimizer.weight_decay eval.block checkpoint.keep_per_decade log.profile_steps stages.mixed_steps facts.seed "
     "train.exact_steps",
-    1: "compartments model.layers model.width train.batch_size train.microbatches eval.rows eval.first "
+    1: "compartments model.heads model.layers model.width train.batch_size train.microbatches eval.rows eval.first "
     "eval.per_decade checkpoint.every mesh.fsdp mesh.vocab log.every model.kv_heads model.mlp_width facts.count "
     "facts.languages",
     2: "model.head_size model.context data.vocab_size data.pair_limit",
 }
-_POSITIVE = "optimizer.epsilon optimizer.clip_norm"
+_POSITIVE = "model.norm_epsilon model.rope_base optimizer.epsilon optimizer.clip_norm"
 _FRACTIONS = (
     "vocab.shared_mass optimizer.final_fraction optimizer.beta1 optimizer.beta2 word_translation.quality "
     "word_translation.coverage"
@@ -33,7 +32,7 @@ _FRACTIONS = (
 _CHOICES = {
     "model.dtype": ("bfloat16", "float32"),
     "model.norm": ("layernorm", "rmsnorm"),
-    "model.mlp": ("gelu", "swiglu"),
+    "model.mlp": ("gelu", "gelu_tanh", "swiglu"),
     "data.documents": ("any", "disjoint", "identical"),
     "biographies.formats": ("split", "biography", "qa", "both"),
     "data.weighting": ("equal", "increasing"),
@@ -43,19 +42,20 @@ _CHOICES = {
     "train.attention": ("auto", "plain", "blockwise"),
     "optimizer.schedule": ("constant", "cosine"),
 }
+_BIASES = ("qkv", "attention_out", "mlp", "norm")
 # The fast loss is noisy until the model has learnt which compartment it is in, which takes a few warm-ups' length.
 EXACT_WARMUPS = 10
 SEEDED_SECTIONS = ("init", "data", "facts")
 
 
 def resolve(config: ConfigDict) -> ConfigDict:
-    """A checked copy of `config` with seeds, layers, sources and weights spelled out."""
+    """A checked copy of `config` with seeds, layers, sources, weights and a pretrained model's shape spelled out."""
+    config = pretrained.adopt(config)
     catalog = registry.catalog(config)
     layer_keys = [name for name, key in catalog.keys.items() if key.layer]
     _check_values(flatten(config), _core_keys() | catalog.keys)
     _check_relations(config, ["eval.block", *layer_keys])
     _check_interventions(config, catalog)
-    config = copy.deepcopy(config)
     for section in SEEDED_SECTIONS:
         if config[section].seed is None:
             config[section].seed = draws.derive_seed(config.seed, section)
@@ -117,12 +117,27 @@ def _check_interventions(config: ConfigDict, catalog: Catalog) -> None:
             entry.spec.check(config.get(entry.section, ConfigDict()), config)
 
 
+def _check_model(model: ConfigDict) -> None:
+    if model.head_size % 2 or (model.width % model.head_size and not model.heads):
+        raise UserError(f"model.head_size ({model.head_size}) must be even and divide model.width ({model.width}).")
+    if (heads := model.heads or model.width // model.head_size) % (model.kv_heads or 1):
+        raise UserError(f"model.kv_heads ({model.kv_heads}) must divide the number of query heads ({heads}).")
+    if int(model.head_size * model.rope_fraction) not in range(2, model.head_size + 1, 2):
+        raise UserError(f"model.rope_fraction must leave an even number of a head's {model.head_size} dimensions.")
+    scaling = model.rope_scaling
+    are_positive = all(isinstance(value, numbers.Real) and 0 < float(value) < math.inf for value in scaling)
+    if scaling and not (are_positive and len(scaling) == 4 and scaling[1] < scaling[2]):
+        raise UserError("model.rope_scaling takes four numbers above 0 with the third above the second, as 8,1,4,8192.")
+    for part in model.biases:
+        if part not in _BIASES:
+            raise UserError(f"model.biases cannot hold '{part}'. {suggest(str(part), _BIASES)}")
+    if "norm" in model.biases and model.norm == "rmsnorm":
+        raise UserError("RMSNorm has no bias. Take 'norm' out of model.biases, or use model.norm=layernorm.")
+
+
 def _check_relations(config: ConfigDict, layer_keys: list[str]) -> None:
     model, data, train = config.model, config.data, config.train
-    if model.head_size % 2 or model.width % model.head_size:
-        raise UserError(f"model.head_size ({model.head_size}) must be even and divide model.width ({model.width}).")
-    if (heads := model.width // model.head_size) % (model.kv_heads or 1):
-        raise UserError(f"model.kv_heads ({model.kv_heads}) must divide the number of query heads ({heads}).")
+    _check_model(model)
     for key in layer_keys:
         if not 0 <= (config[key] or 0) < model.layers:
             raise UserError(f"{key} is {config[key]}, but the model's layers are 0 to {model.layers - 1}.")

@@ -96,6 +96,14 @@ def measure_names(measured: Record) -> list[str]:
     return [name for name in scalars if name not in ("step", "tokens", "val_loss")]
 
 
+def scalars(row: Record) -> dict[str, float]:
+    """A row's numbers but its step, with entry i of a list under `KEY/i`."""
+    flat: Record = {}
+    for key, value in row.items():
+        flat |= {f"{key}/{i}": x for i, x in enumerate(value)} if isinstance(value, list) else {key: value}
+    return {tag: value for tag, value in flat.items() if isinstance(value, int | float) and tag != "step"}
+
+
 def as_lines(rows: Iterable[Record]) -> bytes:
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
 

@@ -35,10 +35,7 @@ class Pretrained:
 
     @functools.cached_property
     def tokenizer(self) -> tokenizers.Tokenizer | None:
-        for file in (tokenizers.HuggingFaceTokenizer.file_name, tokenizers.SentencePieceTokenizer.file_name):
-            if path := self._files.find(file):
-                return tokenizers.from_content(path.read_bytes(), f"The {file} of {self.name}")
-        return None
+        return tokenizers.of_model(self._files)
 
     def weights(self) -> Params:
         """Float32, on the host. The tables have a row for each of the model's ids, and no padding."""

@@ -78,6 +78,7 @@ def _is_finished(run: PlannedRun, workdir: epath.Path) -> bool:
 
 def _attempt(run: PlannedRun, workdir: epath.Path, quiet: bool) -> str | None:
     folder, config = workdir / run.name, run.config(workdir)
+    config.log.wandb_group = config.log.wandb_group or (workdir.name if config.log.wandb else "")
 
     def tidy() -> None:
         (folder / ledger.FAILURE).unlink(missing_ok=True)

@@ -1,21 +1,37 @@
-"""Writes each row of metrics to `metrics.jsonl` and to TensorBoard, on the first host alone."""
+"""Writes each row of metrics to `metrics.jsonl`, TensorBoard and Weights & Biases, on process 0 alone."""
+
+from collections.abc import Callable
 
 from etils import epath
+from ml_collections import ConfigDict
 
 from compart_jax.distributed import hosts
 from compart_jax.io import records
 
 
 class MetricWriter:
-    def __init__(self, folder: epath.Path, rows: list[records.Record], tensorboard: bool) -> None:
+    def __init__(
+        self, folder: epath.Path, rows: list[records.Record], config: ConfigDict, warn: Callable[[str], None]
+    ) -> None:
         """Starts from the `rows` that the resumed checkpoint holds. The run is about to write any later ones again."""
         self.rows, self._folder = rows, folder
         self._file = records.MetricsFile(folder, rows) if hosts.is_process_zero() else None
-        self._board = None
-        if self._file and tensorboard:
+        self._board, self._wandb = None, None
+        if self._file and config.log.tensorboard:
             from compart_jax.training.tensorboard import TensorBoardWriter  # Slow to import.
 
             self._board = TensorBoardWriter(folder, first_step=rows[-1]["step"] + 1 if rows else 0)
+        if self._file and config.log.wandb:
+            from compart_jax.training.wandb_writer import WandbWriter
+
+            self._wandb = WandbWriter(folder, config, rows, warn)
+
+    def __enter__(self) -> "MetricWriter":
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self._wandb:
+            self._wandb.close(succeeded=error_type is None)
 
     def add(self, row: records.Record) -> None:
         if self.rows and self.rows[-1]["step"] == row["step"]:
@@ -28,6 +44,8 @@ class MetricWriter:
             self._file.add(row)
         if self._board:
             self._board.add(row)
+        if self._wandb:
+            self._wandb.add(row)
 
     def make_durable(self) -> None:
         if self._file:

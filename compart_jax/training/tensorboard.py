@@ -27,11 +27,8 @@ class TensorBoardWriter:
 
     def add(self, row: records.Record) -> None:
         summary = summary_pb2.Summary()
-        for key, value in row.items():
-            scalars = {f"{key}/{i}": x for i, x in enumerate(value)} if isinstance(value, list) else {key: value}
-            for tag, scalar in scalars.items():
-                if isinstance(scalar, int | float) and tag != "step":
-                    summary.value.add(tag=tag, simple_value=scalar)
+        for tag, scalar in records.scalars(row).items():
+            summary.value.add(tag=tag, simple_value=scalar)
         self.file.add(_event(step=row["step"], summary=summary))
 
 

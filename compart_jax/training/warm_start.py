@@ -6,11 +6,11 @@ from compart_jax.config import registry
 from compart_jax.config.identity import identity
 from compart_jax.config.sections import flatten as flatten_config
 from compart_jax.errors import UserError
-from compart_jax.io import records, storage
+from compart_jax.io import hub, records, storage
 from compart_jax.model import Params, torch_weights
 from compart_jax.model.decoder import TABLES, flatten, unflatten
 from compart_jax.setting import Setting
-from compart_jax.training import checkpoint
+from compart_jax.training import checkpoint, pretrained_start
 
 
 def read(setting: Setting) -> Params | None:
@@ -18,17 +18,19 @@ def read(setting: Setting) -> Params | None:
     name = setting.config.init.weights
     if not name:
         return None
+    if files := hub.locate(name):
+        return pretrained_start.read(setting, files)
     path = storage.as_path(name)
     if not path.exists():
         raise UserError(
             f"init.weights: there is no run folder or .safetensors file at {name}. "
-            "Train that run first, or name another with --config.init.weights."
+            "Train that run first, or name another with --config.init.weights. "
+            "A model on the Hugging Face hub is written hf://OWNER/NAME."
         )
     if not path.is_dir():
         found = torch_weights.read(path)
         return _fit(setting, found, len(found.get("head", ())))
-    one_step = path.parent.name == records.CHECKPOINTS and path.name.isdecimal()
-    folder, step = (path.parent.parent, int(path.name)) if one_step else (path, None)
+    folder, step = records.split_checkpoint(path)
     stored = records.read_config(folder)
     _check_same_ids(setting, stored)
     blocks = stored["compartments"] if stored["vocab"]["offset"] else 1
@@ -55,6 +57,7 @@ def _check_same_ids(setting: Setting, stored: records.Record) -> None:
     new = identity(setting.config, catalog) | {"vocab.shared_tokens": new_data["shared_tokens"]}
     binding: tuple[str, ...] = ("model.layers", "model.width", "model.head_size", "model.compartment_vectors")
     binding += ("model.kv_heads", "model.norm", "model.mlp", "model.tied_head", "data.vocab_size")
+    binding += ("model.qk_norm", "model.biases", "model.parallel_residual", "model.rope_")
     if old["compartments"] > 1 or not fills_compartments(setting):
         binding += ("compartments", "vocab.")
     if old["facts.source"] and new["facts.source"] and not setting.config.train.steps:
