@@ -128,6 +128,12 @@ class Intervention(_Part):
         """`params` are the updated ones. `observed` covers the whole batch, whatever the number of microbatches."""
         return own_state
 
+    # On each host, after the last step.
+
+    def conclude_own_state(self, own_state: Any) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """Entries for `summary.json`, and files for the run folder by name."""
+        return {}, {}
+
 
 class Metric(_Part):
     def __call__(self, params: Params) -> dict[str, Any]:

@@ -76,6 +76,7 @@ class Loop:
         self.display.close_bar()
         self.checkpoints.wait()
         conclusions = [metric.conclude(state.params) for metric in self.metrics.values()]
+        conclusions += self.update.conclusions(state)
         self.confirm_claim()
         summary = self._summary()
         for entries, files in conclusions:

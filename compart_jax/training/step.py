@@ -85,6 +85,9 @@ class Step:
         rows, offsets = sharding.put_rows(setting.mesh, batch[:2])
         return self._update(state, self._vocab, Batch(rows, offsets, inputs), hyperparameters, self._is_fast(step))
 
+    def conclusions(self, state: State) -> list[tuple[dict[str, Any], dict[str, bytes]]]:
+        return [each.conclude_own_state(state.own_states[name]) for name, each in self._interventions.items()]
+
     def _hyperparameters(self, step: int) -> optimizer.Hyperparameters:
         return optimizer.hyperparameters(self._setting.config.optimizer, step, self._setting.config.train.steps)
 
