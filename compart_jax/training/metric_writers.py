@@ -7,6 +7,8 @@ from ml_collections import ConfigDict
 
 from compart_jax.distributed import hosts
 from compart_jax.io import records
+from compart_jax.training.tensorboard import TensorBoardWriter
+from compart_jax.training.wandb_writer import WandbWriter
 
 
 class MetricWriter:
@@ -18,12 +20,8 @@ class MetricWriter:
         self._file = records.MetricsFile(folder, rows) if hosts.is_process_zero() else None
         self._board, self._wandb = None, None
         if self._file and config.log.tensorboard:
-            from compart_jax.training.tensorboard import TensorBoardWriter  # Slow to import.
-
             self._board = TensorBoardWriter(folder, first_step=rows[-1]["step"] + 1 if rows else 0)
         if self._file and config.log.wandb:
-            from compart_jax.training.wandb_writer import WandbWriter
-
             self._wandb = WandbWriter(folder, config, rows, warn)
 
     def __enter__(self) -> "MetricWriter":
