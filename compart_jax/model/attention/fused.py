@@ -15,16 +15,16 @@ from compart_jax.model.attention import padding, plain
 # The head sizes for which each kernel is in wide use.
 _TPU_HEADS, _GPU_HEADS = (64, 128), (16, 32, 64, 128)
 # Triton needs an NVIDIA GPU from Ampere on.
-_LEAST_CAPABILITY = 8.0
+_LEAST_CAPABILITY = 8
 
 
 def for_device(device: Any, head_size: int) -> Callable | None:
     if device.platform == "tpu":
         return on_tpu if head_size in _TPU_HEADS else None
-    if head_size not in _GPU_HEADS:
+    if device.platform != "gpu" or head_size not in _GPU_HEADS:
         return None
-    is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
-    return on_gpu if is_nvidia and float(device.compute_capability) >= _LEAST_CAPABILITY else None
+    major = device.compute_capability.partition(".")[0]  # An AMD GPU gives a name.
+    return on_gpu if major.isdecimal() and int(major) >= _LEAST_CAPABILITY else None
 
 
 def on_tpu(
