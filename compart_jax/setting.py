@@ -96,5 +96,6 @@ def build(
     mesh = make_mesh(config.mesh, decoder, chips, sequences * config.model.context)
     # The config keeps its dtype, so that the run can continue on another GPU.
     dtype = devices.matmul_dtype(chips[0], decoder.dtype)
-    decoder = dataclasses.replace(decoder, dtype=dtype, attend=Attention(mesh, train.attention))
+    attend, read_rows = Attention(mesh, train.attention), functools.partial(sharding.read_rows, mesh)
+    decoder = dataclasses.replace(decoder, dtype=dtype, attend=attend, read_rows=read_rows)
     return Setting(config, data, vocab_map, decoder, mesh, choice.untuned(train.kernel))

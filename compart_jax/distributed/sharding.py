@@ -3,10 +3,12 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from compart_jax.distributed import ordered_sums
 from compart_jax.model.decoder import TABLES
 
 DATA, FSDP, VOCAB = ALL_AXES = ("data", "fsdp", "vocab")
@@ -42,10 +44,23 @@ def split_rows(mesh: Mesh, tree: Any) -> Any:
     return jax.lax.with_sharding_constraint(tree, by_rows(mesh))
 
 
+def on_gpus(mesh: Mesh) -> bool:
+    return isinstance(mesh, Mesh) and mesh.devices.flat[0].platform == "gpu"
+
+
+def read_rows(mesh: Mesh, table_VxD: jax.Array, ids: jax.Array) -> jax.Array:
+    """Inside `jit`: `table[ids]` for ids of any shape, with a gradient that repeats bit for bit."""
+    if not on_gpus(mesh):
+        return table_VxD[ids]
+    on_mesh = jax.shard_map(ordered_sums.look_up, mesh=mesh, in_specs=(P(), ROWS), out_specs=ROWS, check_vma=False)
+    count = jnp.size(ids)
+    return on_mesh(table_VxD, jnp.pad(jnp.ravel(ids), (0, -count % mesh.size)))[:count].reshape(*jnp.shape(ids), -1)
+
+
 def look_up(mesh: Mesh, table_VxD: jax.Array, ids_BxL: jax.Array) -> jax.Array:
     """Inside `jit`: `table[ids]` for a batch. Left to itself, a TPU sums the gradient of the whole table everywhere."""
     if mesh.shape[VOCAB] == 1 or mesh.devices.flat[0].platform == "cpu":
-        return table_VxD[ids_BxL]
+        return read_rows(mesh, table_VxD, ids_BxL)
     return look_up_in_parts(mesh, table_VxD, ids_BxL)
 
 
@@ -54,10 +69,12 @@ def look_up_in_parts(mesh: Mesh, table_VxD: jax.Array, ids_BxL: jax.Array) -> ja
 
     def on_device(rows: jax.Array, ids: jax.Array) -> jax.Array:
         own_ids = ids - jax.lax.axis_index(VOCAB) * len(rows)
-        found = rows.at[own_ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+        found = (ordered_sums.look_up if on_gpus(mesh) else ordered_sums.read_or_zero)(rows, own_ids)
         return jax.lax.psum_scatter(found, VOCAB, tiled=True)
 
-    return jax.shard_map(on_device, mesh=mesh, in_specs=(P(VOCAB), P((DATA, FSDP))), out_specs=ROWS)(table_VxD, ids_BxL)
+    in_specs = P(VOCAB), P((DATA, FSDP))
+    on_mesh = jax.shard_map(on_device, mesh=mesh, in_specs=in_specs, out_specs=ROWS, check_vma=not on_gpus(mesh))
+    return on_mesh(table_VxD, ids_BxL)
 
 
 def local_rows(mesh: Mesh, rows: int) -> np.ndarray:

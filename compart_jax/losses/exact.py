@@ -9,6 +9,7 @@ from jax import lax
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
+from compart_jax.distributed import ordered_sums, sharding
 from compart_jax.distributed.sharding import ALL_AXES, DATA, FSDP, ROWS, VOCAB
 from compart_jax.losses.kernels import interface
 
@@ -59,7 +60,7 @@ class ExactLoss:
         self, hidden: jax.Array, head_VxD: jax.Array, targets: jax.Array, weights: jax.Array
     ) -> LossAndGrads:
         positions, found = self._run_kernel(hidden, head_VxD, targets, weights, with_grads=True)
-        loss, hidden_grad, head_grad = add_targets(positions, head_VxD, found)
+        loss, hidden_grad, head_grad = add_targets(self.mesh, positions, head_VxD, found)
         hidden_grad = lax.psum_scatter(hidden_grad.reshape(hidden.shape), VOCAB, tiled=True)
         others = tuple(axis for axis in ALL_AXES if axis != VOCAB)
         return lax.psum(loss, others), hidden_grad, lax.psum(head_grad, others)
@@ -73,7 +74,7 @@ def _over_vocab_axis(log_sum_N: jax.Array) -> jax.Array:
 
 def _target_rows(head_VxD: jax.Array, targets_N: jax.Array) -> jax.Array:
     """Float32 rows of the head, and zeros for a target that another device holds."""
-    return head_VxD.at[targets_N].get(mode="fill", fill_value=0, wrap_negative_indices=False).astype(jnp.float32)
+    return ordered_sums.read_or_zero(head_VxD, targets_N).astype(jnp.float32)
 
 
 def flat_positions(
@@ -84,14 +85,19 @@ def flat_positions(
     return interface.Positions(hidden_NxD, targets_N, target_logits_N, weights.reshape(-1))
 
 
-def add_targets(positions: interface.Positions, head_VxD: jax.Array, found: interface.NonTargets) -> LossAndGrads:
+def add_targets(
+    mesh: Mesh, positions: interface.Positions, head_VxD: jax.Array, found: interface.NonTargets
+) -> LossAndGrads:
     """Completes a kernel's result with the targets' part of the gradients."""
     assert found.hidden_grad_NxD is not None and found.head_grad_VxD is not None
     losses_N = interface.losses(found.log_sum_N, positions.target_logits_N)
     logit_grad_Nx1 = (positions.weights_N * jnp.expm1(-losses_N))[:, None]
     hidden_grad = found.hidden_grad_NxD + logit_grad_Nx1 * _target_rows(head_VxD, positions.targets_N)
-    at_targets = found.head_grad_VxD.at[positions.targets_N]
-    head_grad = at_targets.add(logit_grad_Nx1 * positions.hidden_NxD, mode="drop", wrap_negative_indices=False)
+    added_NxD = logit_grad_Nx1 * positions.hidden_NxD
+    if sharding.on_gpus(mesh):
+        head_grad = found.head_grad_VxD + ordered_sums.sum_by_id(positions.targets_N, added_NxD, len(head_VxD))
+    else:
+        head_grad = found.head_grad_VxD.at[positions.targets_N].add(added_NxD, mode="drop", wrap_negative_indices=False)
     return (positions.weights_N * losses_N).sum(), hidden_grad, head_grad
 
 

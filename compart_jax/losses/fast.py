@@ -63,13 +63,14 @@ class FastLoss:
         sampled = jax.tree.map(lambda x: x[picked], everywhere)
         sampled = sampled._replace(weights_N=sampled.weights_N * (length / samples))
         found = self.kernel(sampled, head_VxD, jnp.int32(self.marker + 1), lambda log_sum: log_sum, with_grads=True)
-        sampled_loss, sampled_grad, head_grad = exact.add_targets(sampled, head_VxD, found)
+        sampled_loss, sampled_grad, head_grad = exact.add_targets(self.mesh, sampled, head_VxD, found)
 
-        own = everywhere._replace(weights_N=everywhere.weights_N.at[picked].add(-sampled.weights_N))
+        own_weights_N = everywhere.weights_N.at[picked].add(-sampled.weights_N, unique_indices=True)
+        own = everywhere._replace(weights_N=own_weights_N)
         own_loss, hidden_grad, head_grad = exact.add_targets(
-            own, head_VxD, self._own_non_targets(own, head_VxD, head_grad)
+            self.mesh, own, head_VxD, self._own_non_targets(own, head_VxD, head_grad)
         )
-        hidden_grad = hidden_grad.at[picked].add(sampled_grad).reshape(hidden.shape)
+        hidden_grad = hidden_grad.at[picked].add(sampled_grad, unique_indices=True).reshape(hidden.shape)
         return lax.psum(own_loss + sampled_loss, ALL_AXES), hidden_grad, lax.psum(head_grad, ALL_AXES)
 
     def _own_non_targets(self, positions: Positions, head_VxD: jax.Array, head_grad_VxD: jax.Array) -> NonTargets:
@@ -91,7 +92,9 @@ class FastLoss:
             )
             with_marker = functools.partial(jnp.logaddexp, marker_logits_R)
             buffers, new = xla.chunk_non_targets(part, window(chunk_blocks[index]), with_marker, buffers)
-            return buffers, jax.tree.map(lambda old, x: old.at[members[index]].set(x, mode="drop"), found, new)
+            return buffers, jax.tree.map(
+                lambda old, x: old.at[members[index]].set(x, mode="drop", unique_indices=True), found, new
+            )
 
         buffers = dataclasses.replace(
             window(jnp.int32(0)).buffers(chunk, self.kernel.as_bits), head_grad_VxD=head_grad_VxD
@@ -111,12 +114,14 @@ class FastLoss:
 
 
 def _group(blocks_N: jax.Array, blocks: int, chunk: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Deals positions into chunks of one block each: their members (N where empty), their blocks, and how many."""
+    """Deals positions into chunks of one block each: their members (from N on if empty), blocks and number."""
     count = len(blocks_N)
     rank_NxC = jnp.cumsum(jax.nn.one_hot(blocks_N, blocks, dtype=jnp.int32), axis=0)
     chunks_C = -(-rank_NxC[-1] // chunk)
     first_chunk_C = jnp.cumsum(chunks_C) - chunks_C
     slots_N = first_chunk_C[blocks_N] * chunk + rank_NxC[jnp.arange(count), blocks_N] - 1
     most = count // chunk + blocks
-    members = jnp.full(most * chunk, count).at[slots_N].set(jnp.arange(count)).reshape(most, chunk)
+    # The empty slots name different positions past the end, so that no scatter has an index twice.
+    members = (count + jnp.arange(most * chunk)).at[slots_N].set(jnp.arange(count), unique_indices=True)
+    members = members.reshape(most, chunk)
     return members, blocks_N.at[members[:, 0]].get(mode="clip"), chunks_C.sum()

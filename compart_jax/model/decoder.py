@@ -58,6 +58,7 @@ class Decoder:
     tied_head: bool = False
     document_ends: tuple[int, ...] = ()  # The joint ids that attention does not look back past.
     attend: Attend = Attention()
+    read_rows: LookUp = operator.getitem
     heads: int | None = None
     norm_epsilon: float = 1e-5
     qk_norm: bool = False
@@ -100,10 +101,10 @@ class Decoder:
         ids_BxL: jax.Array,
         compartments_BxL: jax.Array | None,
         blocks: int | None = None,
-        look_up: LookUp = operator.getitem,
+        look_up: LookUp | None = None,
     ) -> Outputs:
         """Runs all blocks, or the first `blocks`. Without compartments, no compartment vector is added."""
-        network = _Network(self, look_up)
+        network = _Network(self, look_up or self.read_rows)
         return cast(Outputs, network.apply({"params": params}, ids_BxL, compartments_BxL, blocks or self.layers))
 
     def logits(self, params: Params, hidden: jax.Array) -> jax.Array:
@@ -146,7 +147,7 @@ class _Network(nn.Module):
         if shape.compartment_vectors and compartments_BxL is not None:
             init = nn.initializers.normal(layers.INIT_STD)
             vectors = self.param("compartment_vectors", init, (shape.compartments, shape.width))
-            x_BxLxD += jnp.asarray(vectors)[compartments_BxL]
+            x_BxLxD += shape.read_rows(jnp.asarray(vectors), compartments_BxL)
 
         block = nn.remat(layers.Block) if shape.remat else layers.Block
         documents_BxL, outputs = self._documents(ids_BxL), []
