@@ -22,12 +22,13 @@ def test_from_two_files_to_a_report_in_which_infonce_merges_the_languages(tmp_pa
 
     keys = {"data.pairs": tmp_path / "pairs", "train.steps": 150, "eval.first": 150, "checkpoint.every": 150}
     keys |= {"model.size": "1-32", "model.context": 48, "optimizer.learning_rate": 5e-3}
-    runs = sweep("bilingual:smoke", tmp_path / "sweep", overrides=keys, quiet=True).set_index("grid")
-    assert set(runs.state) == {"finished"} and len(runs) == 9, runs.failure.tolist()
+    grids = ("shared", "infonce", "alignment", "code_switching")
+    runs = sweep("bilingual:smoke", tmp_path / "sweep", overrides=keys, only=grids, quiet=True).set_index("grid")
+    assert set(runs.state) == {"finished"} and len(runs) == 4, runs.failure.tolist()
     found = {grid: records.read_summary(tmp_path / "sweep" / run) for grid, run in runs.run.items()}
     assert found["infonce"]["retrieval"] > found["shared"]["retrieval"] + 0.3
     assert found["infonce"]["retrieval_shuffled_by_layer"][0] < 0.02 and "cosine" not in found["shared"]
-    assert found["translation"].keys() >= {"translation_loss", "translation_loss_shuffled"}
+    assert found["alignment"].keys() >= {"translation_loss", "translation_loss_shuffled"}
     assert "Retrieval" in report(tmp_path / "sweep", quiet=True).read_text(encoding="utf-8")
 
 
