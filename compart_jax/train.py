@@ -9,7 +9,7 @@ from compart_jax import setting as settings
 from compart_jax.config.catalog import Catalog
 from compart_jax.config.identity import can_continue
 from compart_jax.config.sections import flatten
-from compart_jax.distributed import devices, hosts
+from compart_jax.distributed import devices, hosts, jax_defaults
 from compart_jax.errors import StoppedBySignal, UserError
 from compart_jax.hooks import Setting
 from compart_jax.io import records, storage
@@ -24,6 +24,7 @@ from compart_jax.training.signals import StopRequest
 from compart_jax.training.step import Step
 
 
+@jax_defaults.restored()
 def train(config: ConfigDict, workdir: storage.PathLike | None = None, *, quiet: bool = False) -> records.Record:
     """Trains, resumes, or finds the run finished, and returns what its `summary.json` holds.
 

@@ -17,6 +17,7 @@ BY_KEY = {
     "model.layers": 512,
     "model.width": 32_768,
     "model.head_size": 4096,
+    "model.heads": 4096,
     "model.kv_heads": 4096,
     "model.mlp_width": 262_144,
     "model.context": 1_048_576,
@@ -33,7 +34,7 @@ BY_KEY = {
     "facts.doses": 1_000_000,
 }
 # For the other whole numbers, by the end of the key's name. What is left counts steps, or is small.
-BY_ENDING = {"seed": 2**63 - 1, "rows": 65_536, "chunk": BY_KEY["model.context"], "": 1_000_000_000}
+BY_ENDING = {"seed": 2**63 - 1, "rows": 65_536, "pairs": 20_000, "chunk": BY_KEY["model.context"], "": 1_000_000_000}
 
 MAX_JOINT_IDS = 2**26
 MAX_STEP_TOKENS = 2**27
@@ -42,10 +43,10 @@ MAX_NOISE_TOKENS = 2**26
 
 
 def of(name: str, key: Key) -> float | None:
-    """The limit on one of the package's keys. It is None where the key is no size."""
+    """The limit on one of the package's keys, or None if it is no size. A key that is unset by default may be one."""
     if name in BY_KEY or key.most is not None:
         return BY_KEY.get(name, key.most)
-    is_whole = key.default is int or type(key.default) is int
+    is_whole = key.default in (int, None) or type(key.default) is int
     return next(most for ending, most in BY_ENDING.items() if name.endswith(ending)) if is_whole else None
 
 
@@ -53,14 +54,15 @@ def check_each(flat: Mapping[str, Any], keys: Mapping[str, Key]) -> None:
     for name, key in keys.items():
         most, values = of(name, key), flat.get(name)
         for value in values if isinstance(values, tuple | list) else [values]:
-            if most is not None and isinstance(value, numbers.Real) and float(value) > 0 and value > most:
+            if most is not None and isinstance(value, numbers.Real) and most < value:
                 raise UserError(f"{name} must be at most {most:,}, not {value:,}.")
 
 
 def check_together(config: ConfigDict) -> None:
     """Sizes that multiply. The data decides the vocabulary, so it is called again once that is open."""
     model, ids = config.model, config.compartments * (config.data.vocab_size or 1)
-    per_layer = model.width * (4 * model.width + 2 * (model.mlp_width or 4 * model.width))
+    attention_width = model.heads * model.head_size if model.heads else model.width
+    per_layer = model.width * (4 * attention_width + 2 * (model.mlp_width or 4 * model.width))
     has_noise = {"uniform", "unigram"} & set(map(str, config.data.sources))
     products = {
         "compartments x data.vocab_size": (ids, MAX_JOINT_IDS),

@@ -7,7 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from compart_jax import draws
-from compart_jax.config import pretrained, registry
+from compart_jax.config import limits, pretrained, registry
 from compart_jax.config.catalog import Catalog
 from compart_jax.config.identity import core_defaults
 from compart_jax.config.sections import assign, flatten
@@ -53,7 +53,9 @@ def resolve(config: ConfigDict) -> ConfigDict:
     config = pretrained.adopt(config)
     catalog = registry.catalog(config)
     layer_keys = [name for name, key in catalog.keys.items() if key.layer]
-    _check_values(flatten(config), _core_keys() | catalog.keys)
+    _check_values(flatten(config), core_keys() | catalog.keys)
+    limits.check_each(flatten(config), core_keys() | registry.catalog().keys)
+    limits.check_together(config)
     _check_relations(config, ["eval.block", *layer_keys])
     _check_interventions(config, catalog)
     for section in SEEDED_SECTIONS:
@@ -81,7 +83,7 @@ def _usual_sources(config: ConfigDict) -> tuple[str, ...]:
     return tuple(f"{config.data.pairs.rstrip('/')}/{side}" for side in shards.SIDES)
 
 
-def _core_keys() -> dict[str, Key]:
+def core_keys() -> dict[str, Key]:
     bounds: dict[str, dict[str, Any]] = {key: {} for key in core_defaults()}
     for least, keys in _AT_LEAST.items():
         for key in keys.split():

@@ -80,11 +80,11 @@ def _draws(doses: ArrayLike, accuracy: ArrayLike, native: int, resamples: int, s
     if not (np.isfinite(scores_F).all() and np.isfinite(doses_FxN).all() and (doses_FxN >= 0).all()):
         raise UserError("Doses must be 0 or more, and no dose or accuracy may be missing.")
     groups_count, languages = np.unique(doses_FxN, axis=0).shape
-    if languages > MAX_LANGUAGES or groups_count * (4 + languages) * resamples > _MAX_FITTED:
-        most = _MAX_FITTED // ((4 + languages) * max(resamples, 1))
+    if languages > MAX_LANGUAGES:
+        raise UserError(f"There are doses in {languages} languages, more than the limit of {MAX_LANGUAGES}.")
+    if groups_count > (most := _MAX_FITTED // ((4 + languages) * max(resamples, 1))):
         raise UserError(
-            f"There are {groups_count:,} combinations of doses in {languages} languages. The limits are {most:,} and "
-            f"{MAX_LANGUAGES}. Round the doses to fewer values."
+            f"There are {groups_count:,} combinations of doses, more than the limit of {most:,}. Round them to fewer."
         )
     others = [language for language in range(doses_FxN.shape[1]) if language != native]
     ordered = doses_FxN[:, [native, *others]]
