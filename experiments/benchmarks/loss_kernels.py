@@ -3,10 +3,11 @@
   pip install tokamax
   python experiments/benchmarks/loss_kernels.py --positions 8192 --width 256 --ids 131072
 
-The default positions are few enough for the full logits, which Tokamax forms anywhere but on a TPU.
+The default positions are few enough for the full logits, which Tokamax's `xla` forms.
 """
 
 import argparse
+import functools
 import importlib.util
 from collections.abc import Callable
 
@@ -55,13 +56,13 @@ def main() -> None:
     if importlib.util.find_spec("tokamax"):
         import tokamax
 
-        def theirs(hidden: jax.Array, head: jax.Array, targets: jax.Array) -> jax.Array:
-            name = "mosaic_tpu" if device.platform == "tpu" else "xla"
+        def theirs(name: str, hidden: jax.Array, head: jax.Array, targets: jax.Array) -> jax.Array:
             weights = head.astype(hidden.dtype)
             return tokamax.linear_softmax_cross_entropy_loss(hidden, targets, weights, implementation=name)
 
-        # In its own layout, and with XLA free to tune and to sum in any order.
-        report(f"Tokamax {tokamax.__version__}", theirs, np.ascontiguousarray(head.T), {})
+        for name in ["xla", "chunked_xla"] + ["mosaic_tpu"] * (device.platform == "tpu"):
+            # In its own layout, and with XLA free to tune and to sum in any order.
+            report(f"Tokamax {tokamax.__version__}, {name}", functools.partial(theirs, name), head.T.copy(), {})
 
 
 if __name__ == "__main__":
