@@ -115,7 +115,7 @@ class Host:
             steps.append(["python3", "-m", "pip", "install", "--quiet", "--upgrade", f"--target={tools}", "uv"])
         # The built-in corpus is Python's own source, so even its patch release decides the data.
         python = versions["python"] if versions else _PYTHON_VERSION
-        steps.append([uv, "venv", "--clear", f"--python={python}", str(self.folder / "venv")])
+        steps.append([uv, "venv", "--quiet", "--clear", f"--python={python}", str(self.folder / "venv")])
         pins = self.folder / "constraints.txt"
         pins.write_text(versions["packages"] if versions else "")
         install = [uv, "pip", "install", "--quiet", f"--python={self.python}", "--reinstall-package=compart-jax"]
