@@ -5,7 +5,6 @@ python -m compart_jax.prepare --input=fineweb --output=data/fineweb-sample --max
 python -m compart_jax.prepare --parallel --input=news.en --input=news.de --output=data/pairs
 """
 
-import codecs
 import os
 import re
 from collections.abc import Sequence
@@ -60,14 +59,7 @@ def prepare(
         raise UserError("With --overwrite, tasks would erase each other's work. Remove the old output first.")
     _check_parallel_flags(parallel, languages, text_field, document, share[1])
     console = Console(quiet)
-    reading = Reading(
-        format=_choice("format", format, FORMATS),
-        encoding=_encoding(encoding),
-        text_field=text_field,
-        document=_choice("document", document, DOCUMENT_UNITS),
-        skip_broken=skip_broken,
-        say=console.say,
-    )
+    reading = Reading.checked(format, encoding, text_field, document, skip_broken, console.say)
     job = pipeline.Job(
         output=output,
         workers=pipeline.all_cores() if workers is None else _whole("workers", workers, 1, _MAX_WORKERS),
@@ -102,22 +94,6 @@ def _whole(flag: str, value: float, least: int, most: float = 1e18) -> int:
     if not least <= value <= most or value != int(value):
         raise UserError(f"--{flag}={value:g} is not a whole number from {least} to {most:g}.")
     return int(value)
-
-
-def _choice(flag: str, value: str | None, choices: Sequence[str]) -> str | None:
-    if value is not None and value not in choices:
-        raise UserError(f"--{flag}={value} is not known. Choose from: {', '.join(choices)}.")
-    return value
-
-
-def _encoding(name: str | None) -> str | None:
-    if name is None:
-        return None
-    try:
-        "".encode(name)
-        return codecs.lookup(name).name
-    except LookupError:
-        raise UserError(f"--encoding={name} is not known. Usual ones are utf-8, utf-16, cp1252 and gb18030.") from None
 
 
 def _checked_output(output: storage.PathLike) -> str:

@@ -1,6 +1,7 @@
 """What all readers share: their options, what they yield, and the limit on a document."""
 
 import abc
+import codecs
 import dataclasses
 import shlex
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -26,6 +27,36 @@ class Reading:
     document: str | None = None
     skip_broken: bool = False
     say: Say = lambda message: None
+
+    @classmethod
+    def checked(
+        cls,
+        format: str | None,
+        encoding: str | None,
+        text_field: str | None,
+        document: str | None,
+        skip_broken: bool,
+        say: Say,
+    ) -> "Reading":
+        """From a command's flags of these names."""
+        format, document = _choice("format", format, FORMATS), _choice("document", document, DOCUMENT_UNITS)
+        return cls(format, _encoding(encoding), text_field, document, skip_broken, say)
+
+
+def _choice(flag: str, value: str | None, choices: Sequence[str]) -> str | None:
+    if value is not None and value not in choices:
+        raise UserError(f"--{flag}={value} is not known. Choose from: {', '.join(choices)}.")
+    return value
+
+
+def _encoding(name: str | None) -> str | None:
+    if name is None:
+        return None
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise UserError(f"--encoding={name} is not known. Usual ones are utf-8, utf-16, cp1252 and gb18030.") from None
 
 
 @dataclasses.dataclass(frozen=True)
