@@ -110,8 +110,14 @@ def _translate(original: Language, entries: tuple[tuple[str, str], ...], quality
     }
     spell = functools.partial(_in_turn, original.spell, translator.translate)
     examples = ", ".join(f"{word} -> {written}" for word, written in translator.examples.items())
-    understood = (f"most frequent: {examples}",) if examples else ()
-    return Language(corpus, range(len(corpus.train)), spell, translation=translation, understood=understood)
+    understood = [f"most frequent: {examples}"] if examples else []
+    backwards = sum(counts[word] for word in {word for _, word in entries}) / max(counts.total(), 1)
+    if coverage == 1 and backwards > 3 * translator.coverage:
+        understood.append(
+            f"warning: its translations make up {backwards:.0%} of this text. If its columns are the other way round, "
+            "set word_translation.reverse=true"
+        )
+    return Language(corpus, range(len(corpus.train)), spell, translation=translation, understood=tuple(understood))
 
 
 def _in_turn(first: Callable[[str], str], second: Callable[[str], str], text: str) -> str:

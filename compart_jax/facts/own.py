@@ -104,7 +104,7 @@ def _read(path: str) -> list[tuple[str, _Record]]:
 
 def _check_columns(records: list[tuple[str, _Record]]) -> list[str]:
     """The columns of notes. A column without a name may only number the rows."""
-    ignored = {}
+    ignored: dict[str, None] = {}
     for where, record in records:
         for name in record:
             if name in _COLUMNS or _DISTRACTOR.fullmatch(name) or (not name and str(record[name]).isdecimal()):
@@ -121,7 +121,9 @@ def _check_columns(records: list[tuple[str, _Record]]) -> list[str]:
 def _facts(records: list[tuple[str, _Record]], languages: int) -> tuple[list[str], list[tuple[str, _Record, int, int]]]:
     """The facts' names, and each record once for each of its languages, with the subject of its fact."""
     numbers: dict[str, int] = {}
-    names, about, subjects = [], [], {}
+    subjects: dict[tuple[int, int], object] = {}
+    names: list[str] = []
+    about = []
     for where, record in records:
         if "fact" not in record or not record.keys() & {"text", "prompt"}:
             raise UserError(f"{where}: a record needs a fact, and a text or a prompt with its answer.")

@@ -61,5 +61,5 @@ def read(path: storage.PathLike) -> Dictionary:
                 found.setdefault(word, []).extend(choices)
     if not found:
         raise UserError(f"{path} holds no entry for a single word. A line is a word, then its translation.")
-    translations = {word: list(dict.fromkeys(choices)) for word, choices in found.items()}
-    return Dictionary(translations, entries, phrases, untranslated)
+    distinct = {word: list(dict.fromkeys(choices)) for word, choices in found.items()}
+    return Dictionary(distinct, entries, phrases, untranslated)

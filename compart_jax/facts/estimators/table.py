@@ -49,8 +49,8 @@ def _columns(path: storage.PathLike, columns: list[str]) -> tuple[dict[str, str]
         scores = {"A" if "A" in doses else next(iter(doses)): by_name["accuracy"]}
     misspelt = [key for key in columns if _MISSPELT.fullmatch(key) and not key.startswith("accuracy_")]
     if len(doses) < 2 or not scores or misspelt:
-        found = ", ".join(misspelt or columns)[:200]
-        raise UserError(f"{path} needs columns such as dose_A, dose_B and accuracy_A. It has: {found}.")
+        listed = ", ".join(misspelt or columns)[:200]
+        raise UserError(f"{path} needs columns such as dose_A, dose_B and accuracy_A. It has: {listed}.")
     return doses, scores
 
 
