@@ -197,7 +197,7 @@ class Model:
         while going := [at for at, count in enumerate(counts) if len(added[at]) < count and at not in ended]:
             # In training the last position of a sequence has no target.
             windows = [np.array((prompts[at] + added[at])[-(self.context - 1) :]) for at in going]
-            for indices, _, outputs in self._batches(windows, compartment, fill=len(prompts) > 1):
+            for indices, _, outputs in self._batches(windows, compartment, least=len(prompts)):
                 hidden_BxLxD = np.asarray(outputs.hidden)
                 last = np.resize([len(windows[index]) - 1 for index in indices], len(hidden_BxLxD))
                 logits = _logits(self.decoder, self.params, hidden_BxLxD[np.arange(len(last)), last])
@@ -228,17 +228,17 @@ class Model:
             given = start + self.context - 1
 
     def _batches(
-        self, sequences: Sequence[np.ndarray], compartment: int, fill: bool = False
+        self, sequences: Sequence[np.ndarray], compartment: int, least: int = 1
     ) -> Iterator[tuple[list[int], np.ndarray, Outputs]]:
         """The indices of a batch's sequences, their padded joint ids, and outputs that may have further rows.
 
-        With `fill` every batch is a whole one, for a caller whose number of sequences keeps changing.
+        Batches are sized for `least` sequences or more, so that a falling number of them compiles nothing new.
         """
         self.check_compartment(compartment)
         lengths = [min(self.context, max(_SHORTEST, _power_of_two(len(ids)))) for ids in sequences]
         for length, alike in itertools.groupby(np.argsort(lengths, kind="stable").tolist(), lengths.__getitem__):
             waiting, size = list(alike), max(1, _BATCH_TOKENS // length)
-            size = size if fill else min(size, _power_of_two(len(waiting)))
+            size = min(size, _power_of_two(max(least, len(waiting))))
             for start in range(0, len(waiting), size):
                 # Causal attention never sees the padding.
                 indices, ids_BxL = waiting[start : start + size], np.zeros((size, length), np.int32)
