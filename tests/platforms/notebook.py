@@ -5,14 +5,16 @@ import nbformat
 
 # Colab's kernel has imported these libraries before the first cell. Drive's files are there only while it is mounted.
 _KERNEL = """
-import pathlib, sys, types
+import importlib.machinery, importlib.util, pathlib, sys, types
 import google.protobuf, matplotlib.pyplot, numpy, pandas
 
 def _mount(path):
     if not pathlib.Path(path).exists():
         pathlib.Path(path).symlink_to(pathlib.Path("/content").with_name("drive"))
 
-_colab = sys.modules["google.colab"] = types.ModuleType("google.colab")
+_spec = importlib.machinery.ModuleSpec("google.colab", None)
+_colab = sys.modules["google.colab"] = importlib.util.module_from_spec(_spec)
+_colab.output = None  # JAX imports it.
 _colab.drive = types.SimpleNamespace(mount=_mount, flush_and_unmount=pathlib.Path("/content/drive").unlink)
 """
 
