@@ -66,7 +66,7 @@ def test_the_report_and_the_analysis_need_no_jax(half_finished):
 
 def test_every_figure_is_in_the_page_and_beside_it_as_png_and_pdf(half_finished):
     folder, tags = half_finished[0], Page(half_finished[0]).tags
-    of_loss = design.FIGURES[: design.FIGURES.index("cleq")]
+    of_loss = (*design.FIGURES[: design.FIGURES.index("cleq")], "translation_loss")
     for name in of_loss:
         assert (folder / f"figures/made_up-laptop-{name}.png").read_bytes().startswith(b"\x89PNG")
         pdf = (folder / f"figures/made_up-laptop-{name}.pdf").read_bytes()

@@ -7,6 +7,10 @@ import numpy as np
 from compart_jax.analysis.runs import Condition
 
 SCHEDULED = "under a falling learning rate, it depends on the run's length"
+MID_SCHEDULE = "one run is read before its learning rate has fallen, which favours the other"
+FACTS_BESIDE = "the run on one language still sees the facts in every language"
+UNTRAINED = "it never trains on compartment 0, whose loss this is"
+RAW_COSINE = "by the raw cosine, since these runs lack the centered one"
 SATURATED = "accuracy saturates with under two doses on its rise, so rates between 0 and 100% are unreliable"
 # A dose that gives this share of the whole gain in accuracy is past the rise.
 _NEAR_THE_TOP = 0.95
@@ -14,8 +18,11 @@ _NEAR_THE_TOP = 0.95
 
 def of_measure(condition: Condition, name: str) -> str:
     same_ids = not condition["vocab.offset"] or condition["vocab.shared_mass"] == 1
+    name = "cosine" if name == "cosine_centered" else name
     if name == "cosine" and same_ids and not condition["model.compartment_vectors"]:
         return "1 by construction, since a text has the same input in every compartment"
+    if name == "loss" and not condition.trains_what_it_measures:
+        return UNTRAINED
     return condition.note(name) or ""
 
 

@@ -20,6 +20,14 @@ def first_step_at(steps: np.ndarray, losses: np.ndarray, loss: float) -> float:
     return math.exp(interpolate(np.log(steps), losses, index, loss)) if index else math.nan
 
 
+def value_at(steps: np.ndarray, values: np.ndarray, step: float) -> float:
+    """Interpolated in log step, and NaN outside the evaluations after step 0."""
+    steps, values = steps[steps > 0], values[steps > 0]
+    if not steps.size or not steps[0] <= round(step, 6) <= steps[-1]:
+        return math.nan
+    return float(np.interp(math.log(step), np.log(steps), values))
+
+
 def lasting_rise(values: np.ndarray, level: float) -> int:
     """The index from which all values are at `level` or above: 0 if all are, their length if the last is not."""
     below = np.flatnonzero(~(values >= level))

@@ -1,4 +1,4 @@
-"""Accuracy by dose, CLeq, and paired differences in CLeq.
+"""Accuracy by dose, CLeq, paired differences in CLeq, and RankC.
 
 Each seed has facts of its own, so an interval over seeds covers the choice of facts too. One seed alone gets the
 bootstrap interval over its facts.
@@ -19,7 +19,8 @@ from compart_jax.facts import biographies, estimators, summary
 from compart_jax.facts.study import language_name
 from compart_jax.io import records
 
-MAIN_DIRECTION = "B->A"
+MAIN = ("cleq", "cleq_curve", "rankc", "extraction")  # Those that have one value for a condition.
+MAIN_DIRECTION, MAIN_PAIR = "B->A", "A-B"
 _QUALITY = "word_translation.quality"
 _OVER_FACTS = "one seed, so the interval is over facts"
 
@@ -33,8 +34,8 @@ def accuracy(results: Results, score: str = "accuracy") -> pd.DataFrame:
         for group in (group for run in condition.finished.values() for group in run.summary.get("facts", ())):
             if score in group:
                 values[group["language"], tuple(group["doses"])].append(group[score])
-        for (language, doses), by_seed in values.items():
-            estimate = measures.with_failures(intervals.mean(by_seed), condition)
+        for (language, doses), found in values.items():
+            estimate = measures.with_failures(intervals.mean(found), condition)
             rows.append(({"language": language, "doses": doses}, condition, estimate))
     return measures.frame(results, rows, ["language", "doses"])
 
@@ -73,6 +74,37 @@ def cleq_difference(results: Results, method: str = estimators.LINEAR, control: 
             estimate = _difference(condition, other, direction, method)
             rows.append((extra, condition, measures.with_failures(estimate, condition, other)))
     return measures.frame(results, rows, ["direction", "control"])
+
+
+def rankc(results: Results) -> pd.DataFrame:
+    """How alike the options of a question are ranked in each `pair` of languages, for each `group` of facts."""
+    rows = []
+    for condition in results.conditions:
+        values = collections.defaultdict(list)
+        for run in condition.finished.values():
+            for pair, groups in run.summary.get("rankc", {}).items():
+                for group in (group for group in groups if groups[group] is not None):
+                    values[pair, group].append(groups[group])
+        for (pair, group), found in values.items():
+            estimate = measures.with_failures(intervals.mean(found), condition)
+            rows.append(({"pair": pair, "group": group}, condition, estimate))
+    return measures.frame(results, rows, ["pair", "group"])
+
+
+def by_seed(condition: Condition, measure: str) -> dict[int, float]:
+    """One of `MAIN`, in each finished run that has it."""
+
+    def of(run: Run) -> float | None:
+        if measure == "rankc":
+            return run.summary.get("rankc", {}).get(MAIN_PAIR, {}).get("all")
+        if measure == "extraction":
+            groups = run.summary.get("facts", ()) if condition["facts.source"] == "biographies" else ()
+            own = (each for each in groups if each["language"] == "A" and each["doses"][0] and not each["doses"][1])
+            return next((each.get("exact_match") for each in own), None)
+        rate = _rate(run, MAIN_DIRECTION, estimators.CURVE if measure == "cleq_curve" else estimators.LINEAR)
+        return None if rate.note else rate.estimate
+
+    return {seed: value for seed, run in condition.finished.items() if (value := of(run)) is not None}
 
 
 def cleq_of(condition: Condition, direction: str, method: str) -> Estimate:

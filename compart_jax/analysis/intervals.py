@@ -36,6 +36,13 @@ def mean(values: Sequence[float]) -> Estimate:
     return Estimate(centre, centre - margin, centre + margin, count)
 
 
+def means(values_SxN: np.ndarray) -> np.ndarray:
+    """The mean over S seeds and the ends of its interval, as 3xN."""
+    count, centre = len(values_SxN), values_SxN.mean(axis=0)
+    margin = _t(count) * values_SxN.std(axis=0, ddof=1) / math.sqrt(count) if count > 1 else math.nan
+    return np.array([centre, centre - margin, centre + margin])
+
+
 def geometric_mean(values: Sequence[float]) -> Estimate:
     """For ratios and steps, whose errors multiply."""
     logs = mean(np.log(values).tolist())

@@ -2,7 +2,8 @@
 
 import collections
 import pathlib
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from compart_jax.analysis import relations
@@ -39,7 +40,10 @@ _UNSAID_AT_DEFAULT = (
     "word_translation.coverage",
 )
 _SPECIAL = ("compartments", "data.sources", "train.loss", conditions.AFTER)
+_PLACEHOLDER = re.compile(r"\{([\w.]+)\}")
 _AXES = {
+    "optimizer.learning_rate": "learning rate",
+    "train.batch_size": "batch size",
     "compartments": "compartments, c",
     "model.size": "size (layers-width)",
     "optimizer.weight_decay": "weight decay",
@@ -48,10 +52,21 @@ _AXES = {
 }
 
 
-def labels(among: Sequence[Condition], omit: Collection[str] = ()) -> dict[str, str]:
-    """By condition. With nothing omitted, no two are the same."""
+def labels(
+    among: Sequence[Condition], omit: Collection[str] = (), templates: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """By condition. With nothing omitted, no two are the same. `templates` are the user's labels, by condition."""
     varying = [key for key in varying_keys(among) if key not in (*_always(among), *_SPECIAL)]
-    named = {each.name: _label(each, varying, omit) for each in among}
+    # Where every condition reads the same parallel text, naming it would only lengthen each label.
+    same_pairs = all(each["data.pairs"] and each.sources == among[0].sources for each in among)
+    words = {each.name: _words(each, varying, [*omit, *["data.sources"] * same_pairs]) for each in among}
+    given = {each.name: _filled((templates or {}).get(each.name, ""), each, omit) for each in among}
+    named = {}
+    for name, own in words.items():
+        if given[name]:
+            namesakes = [words[other] for other in given if given[other] == given[name]]
+            own = [given[name], *(word for word in own if not all(word in each for each in namesakes))]
+        named[name] = ", ".join(own)
     repeated = {label for label, count in collections.Counter(named.values()).items() if count > 1 and not omit}
     return {name: f"{label} [{name[-10:]}]" if label in repeated else label for name, label in named.items()}
 
@@ -72,6 +87,16 @@ def varying_keys(among: Sequence[Condition]) -> list[str]:
     return [key for key in ordered if varies(key)]
 
 
+def of_where(where: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key} = {show(value)}" for key, value in where.items())
+
+
+def source_name(name: str) -> str:
+    """A folder's last part, or its last two where that is only a number, as are the sides of parallel text."""
+    path = pathlib.PurePath(name)
+    return "/".join(path.parts[-2:]) if path.name.isdecimal() else path.name
+
+
 def axis(key: str, catalog: Catalog) -> str:
     return _AXES.get(key) or (catalog.keys[key].axis if key in catalog.keys else "") or key
 
@@ -87,10 +112,16 @@ def _always(among: Sequence[Condition]) -> dict[str, str]:
     return _FIRST | {key: entry.keys[key].label or f"{entry.name} {{}}" for key, entry in switches.items()} | _LAST
 
 
-def _label(condition: Condition, varying: Sequence[str], omit: Collection[str]) -> str:
+def _filled(template: str, condition: Condition, omit: Collection[str]) -> str:
+    """A part between commas that shows an omitted key is dropped. Braces around anything but a key stay."""
+    parts = [part for part in template.split(", ") if not set(_PLACEHOLDER.findall(part)) & set(omit)]
+    return _PLACEHOLDER.sub(lambda key: key[0] if (x := condition[key[1]]) is None else show(x), ", ".join(parts))
+
+
+def _words(condition: Condition, varying: Sequence[str], omit: Collection[str]) -> list[str]:
     words = {"compartments": f"c = {condition['compartments']}"}
     if sources := condition.source_names or condition["data.sources"]:
-        words["data.sources"] = " + ".join(pathlib.PurePath(name).name for name in sources)
+        words["data.sources"] = " + ".join(map(source_name, sources))
     always, declared = _always([condition]), condition.catalog.keys
     # How a run starts comes first.
     starts = {key: entry.spec for key, entry in condition.catalog.switches.items() if entry.spec.label_after_training}
@@ -112,4 +143,4 @@ def _label(condition: Condition, varying: Sequence[str], omit: Collection[str]) 
             words[key] = form.format(show(condition[key])) if form else f"{key} = {show(condition[key])}"
     if "train.loss" in condition.settings:
         words["train.loss"] = f"{condition['train.loss']} loss"
-    return ", ".join(text for key, text in words.items() if key not in omit)
+    return [text for key, text in words.items() if key not in omit]

@@ -4,7 +4,6 @@ Two conditions with one seed start from the same weights and read the same text,
 """
 
 import math
-import numbers
 import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,7 +18,7 @@ from compart_jax.analysis.runs import Condition
 from compart_jax.errors import UserError, suggest
 from compart_jax.sweeps import ledger
 
-_NO_BASELINE = "no baseline was trained in the same way"
+NO_BASELINE = "no baseline was trained in the same way"
 NO_PAIR = "no seed has finished on both sides"
 _FAR_BEHIND = 1.0  # In nats.
 
@@ -46,12 +45,12 @@ def recovered(results: Results) -> pd.DataFrame:
     rows = []
     for condition, base in _pairs(results, None):
         if control := relations.control_of(condition, results.conditions):
-            own, plain = _costs(condition, base), _costs(control, results.baseline(control))
+            own, plain = costs_by_seed(condition, base), costs_by_seed(control, results.baseline(control))
             seeds = sorted(own.keys() & plain.keys())
             if seeds:
                 share = intervals.ratio_of_means([plain[s] - own[s] for s in seeds], [plain[s] for s in seeds])
             else:
-                share = undefined(NO_PAIR if base else _NO_BASELINE)
+                share = undefined(NO_PAIR if base else NO_BASELINE)
             rows.append(({"control": _label(results, control)}, condition, with_failures(share, condition, control)))
     return frame(results, rows, ["control"])
 
@@ -67,7 +66,8 @@ def slowdown(
     pairs, rows = _pairs(results, baseline), []
     for condition, base in pairs:
         if loss is None:
-            targets = [_lowest_common_loss([base, *(each for each, other in pairs if other is base)] if base else [])]
+            group = [base, *(each for each, other in pairs if other is base)] if base else []
+            targets = [lowest_common_loss([(each, "loss") for each in group if each.trains_what_it_measures])]
         else:
             targets = np.atleast_1d(loss).astype(float).tolist()
         for target in targets:
@@ -85,23 +85,34 @@ def final_of(condition: Condition, metric: str) -> Estimate:
 
 def cost_of(condition: Condition, base: Condition | None) -> Estimate:
     if base is None:
-        return undefined(_NO_BASELINE)
-    costs = list(_costs(condition, base).values())
+        return undefined(NO_BASELINE)
+    if not condition.trains_what_it_measures:
+        return undefined(caveats.UNTRAINED)
+    costs = list(costs_by_seed(condition, base).values())
     cost = intervals.mean(costs).noting(caveats.of_measure(condition, "loss")) if costs else undefined(NO_PAIR)
     return with_failures(cost, condition, base)
 
 
-def slowdown_of(condition: Condition, base: Condition | None, loss: float, unit: str = "steps") -> Estimate:
+def slowdown_of(
+    condition: Condition,
+    base: Condition | None,
+    loss: float,
+    unit: str = "steps",
+    metrics: tuple[str, str] = ("loss", "loss"),
+) -> Estimate:
+    """`metrics` names the loss in each of the two."""
     if base is None:
-        return undefined(_NO_BASELINE)
+        return undefined(NO_BASELINE)
+    if metrics[0] == "loss" and not condition.trains_what_it_measures:
+        return undefined(caveats.UNTRAINED)
     if condition.after or base.after or condition["init.weights"] or base["init.weights"]:
         return undefined("it starts from trained weights")
     seeds = sorted(condition.finished.keys() & base.finished.keys())
     if not seeds:
         return undefined(NO_PAIR)
     steps = []
-    for side, who in ((condition, "it"), (base, "the baseline")):
-        curves = [side.finished[seed].series("loss") for seed in seeds]
+    for side, metric, who in zip((condition, base), metrics, ("it", "the baseline"), strict=True):
+        curves = [side.finished[seed].series(metric) for seed in seeds]
         steps.append(np.array([crossings.first_step_at(*curve, loss) for curve in curves]))
         # Leaving out the seeds that fall short would flatter the condition.
         if short := sum(not losses.min() <= loss for _, losses in curves):
@@ -120,11 +131,8 @@ def with_failures(estimate: Estimate, *sides: Condition) -> Estimate:
 
 
 def require_metric(results: Results, metric: str) -> None:
-    lasts = [run.evaluations[-1] for each in results.conditions for run in each.finished.values()]
-    known = {key for row in lasts for key, value in row.items() if isinstance(value, numbers.Real)}
-    known |= {"loss", *results.measures}
-    if metric not in known:
-        raise UserError(f"The evaluations hold no number '{metric}'. {suggest(metric, known)}")
+    if metric not in results.logged:
+        raise UserError(f"The runs log no number '{metric}'. {suggest(metric, results.logged)}")
 
 
 def frame(
@@ -150,14 +158,14 @@ def _pairs(results: Results, baseline: str | None) -> list[tuple[Condition, Cond
     return [(condition, base) for condition, base in pairs if condition is not base]
 
 
-def _costs(condition: Condition, base: Condition | None) -> dict[int, float]:
-    theirs = base.final("loss") if base else {}
+def costs_by_seed(condition: Condition, base: Condition | None) -> dict[int, float]:
+    theirs = base.final("loss") if base and condition.trains_what_it_measures else {}
     return {seed: loss - theirs[seed] for seed, loss in condition.final("loss").items() if seed in theirs}
 
 
-def _lowest_common_loss(group: Sequence[Condition]) -> float:
-    """Rounded up to 0.01, so that it can be quoted."""
-    lowest = [run.series("loss")[1].min() for each in group for run in each.finished.values()]
+def lowest_common_loss(group: Sequence[tuple[Condition, str]]) -> float:
+    """Of conditions, each with the name of its loss. Rounded up to 0.01, so that it can be quoted."""
+    lowest = [run.series(metric)[1].min() for each, metric in group for run in each.finished.values()]
     if not lowest:
         return math.nan
     # One run that failed to learn would otherwise have all the others compared in their first steps.

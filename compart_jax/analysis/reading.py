@@ -17,7 +17,6 @@ from compart_jax.config.catalog import Catalog, Entry
 from compart_jax.errors import UserError
 from compart_jax.io import records, storage
 from compart_jax.sweeps import conditions, ledger
-from compart_jax.sweeps.presentation import Quote
 
 UNPLANNED = "other_runs"
 
@@ -56,10 +55,8 @@ class _Reader:
 
     def add_plan(self, plan: dict[str, Any]) -> None:
         design = self.designs.setdefault(f"{plan['experiment']}:{plan['scale']}", Design())
-        design.question, design.figures = plan["question"], plan["figures"]
+        design.update(plan)
         self.entries += Catalog.from_record(plan["catalog"]) if "catalog" in plan else registry.catalog()
-        design.cited = plan.get("cited", design.cited)
-        design.paper = [Quote(**quote) for quote in plan["paper"]]
         for entry in plan["conditions"]:
             name, settings = entry["name"], entry["settings"]
             after = self.conditions.get(settings.get(conditions.AFTER))
@@ -152,14 +149,13 @@ def _naming_what_is_missing(folder: epath.Path) -> Iterator[None]:
 def _read_run(folder: epath.Path, stored: records.Record, settings: conditions.Settings) -> Run:
     # The state comes first: a run that finishes between the two reads then counts as started.
     state = ledger.state(folder)
-    evaluations = [
-        row | {"loss": runs.loss_of_interest(settings, row)}
-        for row in records.evaluations(records.read_metrics(folder))
-    ]
+    rows = records.read_metrics(folder)
+    evaluations = [row | {"loss": runs.loss_of_interest(settings, row)} for row in records.evaluations(rows)]
+    logs = [row for row in rows if "val_loss" not in row]
     summary = records.read_summary(folder) if state == ledger.FINISHED else None
     if summary and evaluations:
         evaluations[-1] |= {name: summary[name] for name in summary.get(records.OTHER_MEASURES, ())}
-    run = Run(folder.name, stored["seed"], state, None, evaluations, stored["run"], summary or {}, folder)
+    run = Run(folder.name, stored["seed"], state, None, evaluations, stored["run"], summary or {}, folder, logs)
     if state == ledger.FINISHED and (not evaluations or evaluations[-1]["step"] != stored["train"]["steps"]):
         raise UserError(f"{folder / records.METRICS} lacks the last evaluation. Copy the run again, or remove it.")
     return dataclasses.replace(run, failure=ledger.read_failure(folder)) if state == ledger.FAILED else run

@@ -32,11 +32,10 @@ def baseline_of(condition: Condition, among: Sequence[Condition], marked: Collec
         and (other.name in marked or (other["compartments"] == 1 and _is_within(other, condition)))
     ]
 
-    def distance(other: Condition) -> tuple[bool, int, int]:
-        differing = sum(other[key] != condition[key] for key in other.settings | condition.settings)
-        return other.name not in marked, differing if other.name in marked else 0, len(other.settings)
+    def remoteness(other: Condition) -> tuple[bool, int, int]:
+        return other.name not in marked, distance(other, condition) if other.name in marked else 0, len(other.settings)
 
-    return min(candidates, key=distance, default=None)
+    return min(candidates, key=remoteness, default=None)
 
 
 def control_of(condition: Condition, among: Sequence[Condition]) -> Condition | None:
@@ -62,6 +61,33 @@ def control_of(condition: Condition, among: Sequence[Condition]) -> Condition | 
     ]
     # With another decay, the share recovered would hold the effect of that too.
     return min(candidates, key=lambda c: (c[_DECAY] != condition[_DECAY], len(_interventions(c))), default=None)
+
+
+def alone_of(source: str, condition: Condition, among: Sequence[Condition]) -> Condition | None:
+    """The plainest condition that was trained in the same way on this source and no other."""
+
+    def training(each: Condition) -> dict[str, Any]:
+        return {key: value for key, value in _part(each, _TRAINING).items() if key != conditions.DATA}
+
+    candidates = [
+        other
+        for other in among
+        if other.sources.count(source) == 1
+        and other.share(source) == 1
+        and training(other) == training(condition)
+        and not any(other[switch] for switch in (*other.catalog.switches, "plugins"))
+    ]
+    # A head for two vocabularies would make the language alone look dearer than it is.
+    return min(
+        candidates,
+        key=lambda c: (not c.finished, c["compartments"] > 1 and c["vocab.offset"], distance(c, condition)),
+        default=None,
+    )
+
+
+def distance(first: Condition, second: Condition) -> int:
+    """The number of settings in which they differ."""
+    return sum(first[key] != second[key] for key in first.settings | second.settings)
 
 
 def families(among: Sequence[Condition], key: str) -> list[list[Condition]]:

@@ -2,6 +2,9 @@
 
 import dataclasses
 import functools
+import math
+import os
+import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,8 +15,10 @@ from compart_jax.analysis.runs import Condition
 from compart_jax.config.catalog import Catalog
 from compart_jax.config.spec import Measure
 from compart_jax.errors import UserError, suggest
+from compart_jax.io import files
 from compart_jax.sweeps.design import FIGURES, HOWE_AND_WINGATE
-from compart_jax.sweeps.presentation import Quote
+from compart_jax.sweeps.design import load as load_experiment
+from compart_jax.sweeps.presentation import Claim, Plot, Quote, Style, Where, matches
 
 
 @dataclasses.dataclass
@@ -21,11 +26,26 @@ class Design:
     """An experiment, as all of its plans in the folder describe it."""
 
     question: str = ""
-    figures: Sequence[str] = FIGURES
+    figures: Sequence[str | Plot] = FIGURES
+    styles: Sequence[Style] = ()
+    languages: Sequence[str] = ()
+    claims: Sequence[Claim] = ()
     paper: Sequence[Quote] = ()
     cited: str = HOWE_AND_WINGATE
     grids: dict[str, set[str]] = dataclasses.field(default_factory=dict)  # Of each of its conditions.
     baselines: set[str] = dataclasses.field(default_factory=set)
+
+    def update(self, record: Mapping[str, Any]) -> None:
+        """Takes what `Experiment.to_record` gives. The plans of release 0.1 lack some of it."""
+        self.question, self.cited = record["question"], record.get("cited", self.cited)
+        self.figures = [each if isinstance(each, str) else Plot(**each) for each in record["figures"]]
+        self.styles = [Style(**each) for each in record.get("styles", ())]
+        self.languages = record.get("languages", ())
+        self.claims = [Claim(**each) for each in record.get("claims", ())]
+        self.paper = [Quote(**each) for each in record["paper"]]
+
+    def matches(self, where: Where, condition: Condition) -> bool:
+        return matches(where, condition.settings, self.grids.get(condition.name, ()), condition.catalog)
 
 
 class Results:
@@ -37,9 +57,14 @@ class Results:
         designs: Mapping[str, Design],
         left_out: Mapping[str, str],
         simulations: Sequence[Mapping[str, Any]] = (),
+        in_folder: Sequence[Condition] = (),
     ) -> None:
-        self.simulations = list(simulations)
-        self.conditions, self.designs = list(conditions), dict(designs)
+        self.simulations, self.designs = list(simulations), dict(designs)
+        self.in_folder = list(in_folder or conditions)  # With those that a selection leaves out.
+        styles = [style for design in self.designs.values() for style in design.styles]
+        self.conditions = sorted(
+            conditions, key=lambda each: min(map(styles.index, self._styles(each)), default=math.inf)
+        )
         self.left_out = dict(left_out)  # Why each run folder that belongs to no condition does not.
 
     def __repr__(self) -> str:
@@ -76,6 +101,11 @@ class Results:
         }
 
     @functools.cached_property
+    def logged(self) -> set[str]:
+        """Every number that a metric declares or a run has logged."""
+        return {"loss", *self.measures}.union(*(run.logged for each in self.conditions for run in each.runs.values()))
+
+    @functools.cached_property
     def curves(self) -> pd.DataFrame:
         """A row for each evaluation. The totals include the run that a continued run started from."""
         return pd.DataFrame(
@@ -99,13 +129,28 @@ class Results:
         own = [by_name[name] for name in design.grids if name in by_name]
         lacking = [each for each in own if not relations.baseline_of(each, own, design.baselines)]
         borrowed = [found for each in lacking if (found := relations.baseline_of(each, self.conditions, ()))]
-        return Results(list(dict.fromkeys(borrowed + own)), {matching[0]: design}, self.left_out)
+        return Results(list(dict.fromkeys(borrowed + own)), {matching[0]: design}, self.left_out, (), self.in_folder)
+
+    def presented_as(self, file: str | os.PathLike[str]) -> "Results":
+        """With the figures, styles and claims that an experiment's file has now, in place of those that were stored."""
+        designs = dict(self.designs)
+        stem = pathlib.PurePath(files.split_scale(os.fspath(file))[0]).stem
+        namesakes = [name for name in designs if name.rpartition(":")[0] == stem]
+        scales = dict.fromkeys(name.rpartition(":")[2] for name in namesakes or designs)
+        loaded = {f"{each.name}:{each.scale}": each for each in (load_experiment(file, scale) for scale in scales)}
+        if not loaded.keys() & designs.keys():
+            raise UserError(f"{file} is none of the experiments in this folder: {', '.join(designs)}.")
+        for name in loaded.keys() & designs.keys():
+            loaded[name].check_keys(self.catalog)
+            designs[name] = dataclasses.replace(designs[name])
+            designs[name].update(loaded[name].to_record())
+        return Results(self.in_folder, designs, self.left_out, self.simulations)
 
     def by_data(self) -> "list[Results]":
         """One part for each data set and tokenizer. Losses can be compared within a part only."""
         texts = dict.fromkeys(each.text for each in self.conditions)
         parts = ([each for each in self.conditions if each.text == text] for text in texts)
-        return [Results(part, self.designs, self.left_out) for part in parts]
+        return [Results(part, self.designs, self.left_out, (), self.in_folder) for part in parts]
 
     def require_one_text(self) -> None:
         texts = dict.fromkeys(each.text for each in self.conditions)
@@ -118,7 +163,25 @@ class Results:
 
     @functools.cached_property
     def labels(self) -> dict[str, str]:
-        return labels.labels(self.conditions)
+        return self.labels_without()
+
+    def labels_without(self, *keys: str) -> dict[str, str]:
+        """For a figure whose axis or panels tell the values of these keys apart."""
+        templates = {each.name: self.styled(each, "label") for each in self.conditions}
+        return labels.labels(self.conditions, keys, templates)
+
+    def label_of_line(self, line: Sequence[Condition], *keys: str) -> str:
+        """For conditions that differ in these keys alone. A user's label for one of them is no label for all."""
+        shared = sum(self.styled(each, "label") == self.styled(line[-1], "label") for each in line) > 1
+        return (self.labels_without(*keys) if shared else labels.labels(self.conditions, keys))[line[-1].name]
+
+    def styled(self, condition: Condition, field: str) -> str:
+        """The `label`, `color` or `linestyle` of the first style that matches and sets it."""
+        return next((getattr(style, field) for style in self._styles(condition) if getattr(style, field)), "")
+
+    def _styles(self, condition: Condition) -> list[Style]:
+        own = [each for each in self.designs.values() if len(self.designs) == 1 or condition.name in each.grids]
+        return [style for design in own for style in design.styles if design.matches(style.where, condition)]
 
     def find(self, name: str) -> Condition:
         """By its name or its label."""

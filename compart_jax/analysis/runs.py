@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import numbers
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from compart_jax.config import resolving
 from compart_jax.config.catalog import Catalog
 from compart_jax.io import records, storage
 from compart_jax.sweeps import conditions, ledger
+
+_ELEMENT = re.compile(r"(.+)\[(-?\d+)\]")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Run:
     description: records.Record = dataclasses.field(default_factory=dict)  # `run` in its config.json.
     summary: records.Record = dataclasses.field(default_factory=dict)  # Empty until it has finished.
     folder: storage.PathLike = ""
+    logs: list[records.Record] = dataclasses.field(default_factory=list)  # The rows between evaluations.
 
     @property
     def measure_names(self) -> list[str]:
@@ -31,8 +36,19 @@ class Run:
 
     def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """The steps at which `metric` was measured, and its values."""
-        rows = [row for row in self.evaluations if metric in row]
-        return np.array([row["step"] for row in rows]), np.array([row[metric] for row in rows], float)
+        rows = self.evaluations + ([] if metric == "loss" else self.logs)
+        found = {row["step"]: value for row in rows if (value := value_of(row, metric)) is not None}
+        return np.array(sorted(found)), np.array([found[step] for step in sorted(found)], float)
+
+    @property
+    def logged(self) -> set[str]:
+        """The name of every number in its rows, and `NAME[INDEX]` for those in lists."""
+        names = set()
+        for row in (*self.evaluations[:2], *self.evaluations[-1:], *self.logs[-1:]):
+            for key, value in row.items():
+                parts = {f"{key}[{i}]": x for i, x in enumerate(value)} if isinstance(value, list) else {key: value}
+                names |= {name for name, each in parts.items() if isinstance(each, numbers.Real)}
+        return names
 
 
 @dataclasses.dataclass(eq=False)
@@ -53,7 +69,7 @@ class Condition:
 
     def final(self, metric: str) -> dict[int, float]:
         """The last value in each finished run that measures it."""
-        lasts = {seed: run.evaluations[-1].get(metric) for seed, run in self.finished.items()}
+        lasts = {seed: value_of(run.summary | run.evaluations[-1], metric) for seed, run in self.finished.items()}
         return {seed: value for seed, value in lasts.items() if value is not None}
 
     @property
@@ -62,6 +78,25 @@ class Condition:
         first = (self["data.sources"] or [self[conditions.DATA]])[0]
         noise = "" if first == self[conditions.DATA] else f" as {first} noise"
         return self[conditions.DATA] + noise, self["data.vocab_size"]
+
+    @property
+    def sources(self) -> list[str]:
+        """By compartment: a fingerprint, or a kind of noise."""
+        return self["data.sources"] or [self[conditions.DATA]] * self["compartments"]
+
+    def share(self, source: str) -> float:
+        """Of its training sequences."""
+        weights = self["data.weights"] or [1] * self["compartments"]
+        return sum(weight for weight, own in zip(weights, self.sources, strict=True) if own == source) / sum(weights)
+
+    @property
+    def trains_what_it_measures(self) -> bool:
+        """False where the source of compartment 0, whose loss is the condition's, has weight 0."""
+        return self.share(self.sources[0]) > 0
+
+    def of_data(self, key: str) -> Any:
+        """What config.json says of the data, or None."""
+        return next((run.description["data"].get(key) for run in self.runs.values() if run.description), None)
 
     def described(self, key: str) -> float:
         """A number from config.json, which is the same for every seed. NaN until a run has started."""
@@ -85,6 +120,14 @@ class Condition:
         if not (above_average > 0 and 0 < exact < last):
             return 0
         return np.interp(steps, (0, exact, last), (0, exact * above_average, 0))
+
+
+def value_of(row: records.Record, metric: str) -> Any:
+    """None where the row lacks it. `NAME[INDEX]` is an element of a list."""
+    if metric in row or not (element := _ELEMENT.fullmatch(metric)):
+        return row.get(metric)
+    values, index = row.get(element[1]), int(element[2])
+    return values[index] if isinstance(values, list) and -len(values) <= index < len(values) else None
 
 
 def loss_of_interest(settings: conditions.Settings, evaluation: records.Record) -> float:

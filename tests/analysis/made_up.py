@@ -5,6 +5,7 @@ import numpy as np
 from compart_jax import config as configs
 from compart_jax.config import registry, resolving
 from compart_jax.io import records, storage
+from compart_jax.sweep import Experiment, Grid
 from compart_jax.sweeps import conditions, ledger
 
 STEPS = np.array([0, 10, 30, 100, 300, 1000])
@@ -15,8 +16,14 @@ def falling(steps, slowdown=1.0):
     return 7 - 0.5 * np.log(np.maximum(steps, 1) / slowdown)
 
 
+def described(figures=(), **fields):
+    """What the plan of an experiment with these fields says."""
+    return Experiment([Grid("any", "c8")], figures=figures, **fields).to_record()
+
+
 class Sweep:
     flops_of_first_step = None
+    of_data = {}
 
     def __init__(self, folder, name="made_up", scale="laptop", **description):
         self.folder, self._scale = folder, scale
@@ -34,7 +41,7 @@ class Sweep:
             fixed = {"seed": seed, "train.steps": int(steps[-1]), "data.vocab_size": 1024}
             config = resolving.resolve(configs.override(configs.default(self._scale), fixed | settings | start))
             sources = [data if source == "corpus" else source for source in config.data.sources]
-            record = {"fingerprint": data, "sources": sources}
+            record = {"fingerprint": data, "sources": sources} | self.of_data
             catalog = registry.catalog(config)
             keys = conditions.settings_of(config, record, catalog, after)
             name = conditions.name(keys, catalog)

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 from compart_jax import analysis, setting
-from compart_jax.config.catalog import Catalog
 from compart_jax.data.compartments import stand_in
 from compart_jax.io import files, records
 from compart_jax.report import report
@@ -77,7 +76,7 @@ def test_post_hoc_starts_from_the_trained_baseline(swept, shared):
 def test_a_language_in_place_of_noise_gets_no_quote_on_noise():
     (quote,) = (each for each in design.load("sources", "laptop").paper if "noise" in each.setting)
     seconds = "uniform", "unigram", "def"
-    found = [quote.speaks_of({"data.sources": ["abc", second]}, ["noise"], Catalog()) for second in seconds]
+    found = [quote.speaks_of({"data.sources": ["abc", second]}, ["noise"]) for second in seconds]
     assert found == [True, True, False]
 
 

@@ -1,27 +1,103 @@
 """The figures of a report, by name. Each is None where the results hold nothing for it."""
 
+import numbers
 from typing import TYPE_CHECKING
 
+from compart_jax.analysis import estimates, labels
 from compart_jax.analysis.results import Results
 from compart_jax.errors import UserError, suggest
+from compart_jax.sweeps import conditions
 from compart_jax.sweeps.design import FIGURES
+from compart_jax.sweeps.presentation import UNITS, Plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# The figure of the cosine holds these too.
+COSINE_CONTROLS = {"cosine_unrelated": "unrelated texts", "cosine_centered": "centered"}
+_NARROWEST, _WIDEST = 2.5, 20
 
-def figure(results: Results, name: str) -> "Figure | None":
-    """One of the report's figures, to show in a notebook or to change before saving."""
-    if name not in (*FIGURES, *results.measures):
-        raise UserError(f"There is no figure '{name}'. {suggest(name, {*FIGURES, *results.measures})}")
+_CAPTIONS = {
+    "curves": "Validation loss against steps. Lines are means over seeds, and bands are 95% intervals.",
+    "slowdown": "Steps to reach each loss, over the baseline's. A line ends where any seed stops reaching the loss.",
+    "compute": "Validation loss against the FLOPs spent, which counts the larger head and any extra sequences.",
+    "cost": "Capacity cost: final loss minus the baseline's, paired by seed, with 95% intervals.",
+    "final_loss": "Final loss along each setting that varies. Bars are 95% intervals of each mean, not of differences.",
+    "phase_map": "Where compartments merge. Cells are means over seeds, and the tables give their intervals.",
+    "cosine": "Cosine between the hidden states of one text in two compartments, at layer eval.block.",
+    "cosine_by_layer": "The cosine between compartments after each layer, as a mean over seeds.",
+    "cleq": "What one exposure to a fact in B is worth in A. The published estimator reads rates below 100% too high.",
+    "cleq_by_setting": "CLeq along each setting that has three values or more.",
+    "dose_response": "Multiple-choice accuracy on held-out wordings. Lines that coincide mean that B adds nothing.",
+    "extraction": "Exact match by greedy decoding, by the formats in which a person was seen.",
+    "by_language": "Each language's validation loss against its own tokens and against FLOPs, beside it trained alone.",
+    "language_cost": "Each language's loss minus that of the language trained alone, with 95% intervals.",
+    "by_layer": "How alike held-out sentences and their translations are after each layer. Bands span the seeds.",
+}
+
+
+def figure(
+    results: Results, name: str | Plot, against: str | None = None, *, width: float | None = None
+) -> "Figure | None":
+    """One of the report's figures, or any measure `against` steps, tokens, flops or a config key.
+
+    `width` is in inches. The panels are laid out for it, and the text keeps its size.
+    """
+    chosen = _resolve(results, name, against)
+    if width is not None and not (isinstance(width, numbers.Real) and _NARROWEST <= width <= _WIDEST):
+        raise UserError(f"A figure is from {_NARROWEST} to {_WIDEST} inches wide, not {width!r}.")
     results.require_one_text()
     # Matplotlib is slow to import, and tables do without it.
-    import matplotlib
+    from compart_jax.analysis.figures import along_keys, at_the_end, of_facts, of_languages, over_training, style
 
-    from compart_jax.analysis.figures import at_the_end, of_facts, over_training, style
+    with style.applied(width):
+        if isinstance(chosen, Plot):
+            return (over_training if chosen.against in UNITS else along_keys).plot(results, chosen)
+        if chosen == "by_layer":
+            return of_languages.similarity_by_layer(results)
+        modules = over_training, at_the_end, along_keys, of_facts, of_languages
+        return next(getattr(module, chosen) for module in modules if hasattr(module, chosen))(results)
 
-    with matplotlib.rc_context(style.SETTINGS):
-        drawn = vars(over_training) | vars(at_the_end) | vars(of_facts)
-        if name in FIGURES and name in drawn:
-            return drawn[name](results)
-        return over_training.of_measure(results, name) if name in results.measures else None
+
+def planned(results: Results) -> list[str | Plot]:
+    """Those of its one experiment, and then one for each measure of a metric that it does not list."""
+    (design,) = results.designs.values()
+    # A later release may have planned a figure that this one lacks.
+    listed = [each for each in design.figures if isinstance(each, Plot) or each in (*FIGURES, *results.measures)]
+    return listed + [name for name in results.measures if name not in (*FIGURES, *COSINE_CONTROLS, *listed)]
+
+
+def caption(results: Results, name: str | Plot) -> str:
+    chosen = _resolve(results, name, None)
+    if isinstance(chosen, Plot):
+        heading, through_training = estimates.form(results, chosen.measure)[0], chosen.against in UNITS
+        heading = "Validation loss" if through_training and chosen.measure == "loss" else heading
+        along = labels.axis(chosen.against, results.catalog).replace("flops", "FLOPs")
+        declared = results.measures[name].caption if isinstance(name, str) and name in results.measures else ""
+        return chosen.caption or declared or f"{heading} against {along}: means over seeds, with 95% intervals."
+    text = _CAPTIONS[chosen]
+    if chosen == "curves" and any(each.after for each in results.conditions):
+        text += " A continued run's steps come on top of those that it started from."
+    if chosen.startswith("cosine") and any(each.final(key) for each in results.conditions for key in COSINE_CONTROLS):
+        text += " Unrelated texts show what it reads where nothing is shared, and centering removes the mean state."
+    return text
+
+
+def check(results: Results, plot: Plot) -> None:
+    keys = {*UNITS, "model.size", *conditions.defaults(results.catalog), *labels.varying_keys(results.conditions)}
+    if plot.against not in keys:
+        raise UserError(f"'{plot.against}' is not steps, tokens, flops or a config key. {suggest(plot.against, keys)}")
+    if plot.measure not in (known := estimates.names(results)):
+        raise UserError(f"The runs log no number '{plot.measure}'. {suggest(plot.measure, known)}")
+    if plot.against in UNITS and plot.measure not in results.logged:
+        raise UserError(f"'{plot.measure}' has one value for a run, so plot it against a config key.")
+
+
+def _resolve(results: Results, name: str | Plot, against: str | None) -> str | Plot:
+    if isinstance(name, str) and against is None:
+        if name not in (*FIGURES, *results.logged):
+            raise UserError(f"There is no figure '{name}'. {suggest(name, {*FIGURES, *results.logged})}")
+        return name if name in FIGURES else Plot(name)
+    plot = name if isinstance(name, Plot) else Plot(name, str(against))
+    check(results, plot)
+    return plot

@@ -23,13 +23,15 @@ _SHUFFLED = {"linestyle": "--", "marker": "x", "linewidth": 0.8}
 Measures = Mapping[str, Any]
 
 
-def draw(trained: Mapping[str, Measures], untrained: Mapping[str, Measures]) -> Figure:
-    """A panel a measure and a colour a label. Both arguments are by label. A band spans the seeds."""
+def draw(
+    trained: Mapping[str, Measures], untrained: Mapping[str, Measures], colours: Mapping[str, str] | None = None
+) -> Figure:
+    """A panel a measure and a colour a label. All arguments are by label. A band spans the seeds."""
     with matplotlib.rc_context(style.SETTINGS):
         figure, panels = style.canvas(len(_TITLES), sharey=True)
         for axes, (name, title) in zip(panels, _TITLES.items(), strict=True):
             for index, (label, measures) in enumerate(trained.items()):
-                colour = style.look(index)["color"]
+                colour = colours[label] if colours else style.look(index)["color"]
                 marker = "osD^"[index // 7 % 4]
                 _line(axes, measures[f"{name}_by_layer"], colour, marker=marker, label=style.text(label), zorder=3)
                 _line(axes, measures[f"{name}_shuffled_by_layer"], colour, **_SHUFFLED)

@@ -22,14 +22,21 @@ def dose_response(results: Results) -> Figure | None:
         return None
     table = table.assign(native=table.doses.str[0], other=table.doses.str[1].fillna(0))
     natives, others = sorted(set(table.native)), sorted(set(table.other))
-    figure, panels = style.canvas(table.label.nunique(), size=(3.0, 2.4), sharey=True)
+    figure, panels = style.canvas(table.label.nunique(), size=(2.8, 1.9), sharey=True)
     for axes, (label, own) in zip(panels, table.groupby("label", sort=False), strict=True):
         for other, line in own.groupby("other"):
             x, look = [natives.index(dose) for dose in line.native], style.look(others.index(other))
-            axes.plot(x, line.estimate, marker="o", label=f"dose in B: {other:g}", **look)
+            axes.plot(
+                x,
+                line.estimate,
+                marker=style.MARKERS[others.index(other) % len(style.MARKERS)],
+                label=f"dose in B: {other:g}",
+                **look,
+            )
             axes.vlines(x, line.low.clip(lower=0), line.high.clip(upper=1), color=look["color"], linewidth=1)
         axes.set(xticks=range(len(natives)), xticklabels=natives, xlabel="dose in A", ylabel="accuracy in A")
-        axes.set(title=style.wrap(style.text(str(label))), ylim=(-0.03, 1.03))
+        axes.set(title=style.text(str(label)), ylim=(-0.03, 1.03))
+    style.titles_fit(figure)
     style.legend(figure, panels)
     return figure
 
@@ -39,16 +46,14 @@ def cleq(results: Results) -> Figure | None:
     names = tables[0].label.tolist()
     if not names:
         return None
-    figure, (axes,) = style.canvas(1, size=(4 + 0.07 * max(map(len, names)), 0.9 + 0.36 * len(names)))
+    figure, (axes,) = style.canvas_of_rows(names, points=len(_METHODS))
     for limit in (0, 100):
         axes.axvline(limit, color="black", linewidth=1)
     for index, (table, method) in enumerate(zip(tables, _METHODS.values(), strict=True)):
         rows, colour = np.arange(len(names)) + 0.3 * index - 0.15, style.look(index)["color"]
-        axes.hlines(rows, table.low, table.high, color=colour)
-        axes.plot(table.estimate, rows, "o", color=colour, label=method)
+        style.points(axes, rows, table, index, method)
         for row in rows[table.estimate.isna()]:
             axes.text(50, row, "undefined", color=colour, fontsize=7, ha="center", va="center")
-    axes.set(yticks=range(len(names)), yticklabels=list(map(style.text, names)), ylim=(len(names) - 0.5, -0.5))
     axes.set_xlabel(_CLEQ)
     style.legend(figure, [axes])
     return figure
@@ -64,12 +69,11 @@ def cleq_by_setting(results: Results) -> Figure | None:
         return None
     figure, panels = style.canvas(len(shown), columns=2, sharey=True)
     for axes, (key, method) in zip(panels, shown, strict=True):
-        names = labels.labels(finished, omit=[key])
-        for index, line in enumerate(along[key]):
+        for line, look in zip(along[key], style.looks_of_lines(results, along[key]), strict=True):
             x = [each[key] for each in line]
             mean, low, high = np.array([facts.cleq_of(each, facts.MAIN_DIRECTION, method)[:3] for each in line]).T
-            axes.plot(x, mean, marker="o", label=style.text(names[line[-1].name]), **style.look(index))
-            axes.vlines(x, low, high, color=style.look(index)["color"], linewidth=1)
+            axes.plot(x, mean, marker="o", label=style.text(results.label_of_line(line, key)), **look)
+            axes.vlines(x, low, high, color=look["color"], linewidth=1)
         axes.set(xlabel=style.text(labels.axis(key, results.catalog)), ylabel=_CLEQ, title=_METHODS[method])
     style.legend(figure, panels)
     return figure
@@ -80,16 +84,13 @@ def extraction(results: Results) -> Figure | None:
     if table.empty:
         return None
     names = list(dict.fromkeys(table.label))
-    size = 2.6 + 0.035 * max(map(len, names)), 0.9 + 0.55 * len(names)
-    figure, panels = style.canvas(len(_FORMATS), size=size, sharey=True)
+    figure, panels = style.canvas_of_rows(names, len(_FORMATS), points=len(biographies.POPULATIONS))
     for axes, (asked, title) in zip(panels, _FORMATS.items(), strict=True):
         for index, seen in enumerate(biographies.POPULATIONS):
             own = table[(table.asked == asked) & (table.seen == seen)]
             rows = np.array([names.index(label) for label in own.label]) + 0.2 * index - 0.3
-            axes.plot(own.estimate, rows, "o", color=style.look(index)["color"], label=seen)
-            axes.hlines(rows, own.low.clip(lower=0), own.high.clip(upper=1), color=style.look(index)["color"])
-        axes.set(title=title, xlabel="exact match", xlim=(-0.04, 1.04), ylim=(len(names) - 0.5, -0.5))
-        axes.set(yticks=range(len(names)), yticklabels=list(map(style.text, names)))
+            style.points(axes, rows, own.assign(low=own.low.clip(lower=0), high=own.high.clip(upper=1)), index, seen)
+        axes.set(title=title, xlabel="exact match", xlim=(-0.04, 1.04))
     style.legend(figure, panels)
     return figure
 

@@ -1,6 +1,6 @@
 """Figures that follow runs through training. Lines are means over finished seeds, and bands are their intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,27 +8,34 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from compart_jax.analysis import intervals, measures
-from compart_jax.analysis.figures import style
+from compart_jax.analysis.figures import COSINE_CONTROLS, style
 from compart_jax.analysis.figures.style import Line
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 from compart_jax.sweeps import ledger
+from compart_jax.sweeps.presentation import Plot
 
-_UNITS = {"steps": "step", "flops": "training FLOPs"}
+_UNITS = {"steps": "step", "tokens": "training tokens", "flops": "training FLOPs"}
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+_COSINES = {"cosine": "same text"} | COSINE_CONTROLS
 
 
 def curves(results: Results) -> Figure | None:
-    return _against(results, "loss", style.LOSS, close_up=True)
+    return _against(results, Plot("loss"), close_up=True)
 
 
 def compute(results: Results) -> Figure | None:
-    return _against(results, "loss", style.LOSS, unit="flops")
+    return _against(results, Plot("loss", "flops"))
 
 
-def of_measure(results: Results, name: str) -> Figure | None:
-    measure = results.measures[name]
-    return _against(results, name, style.text(measure.axis or measure.label))
+def plot(results: Results, wanted: Plot) -> Figure | None:
+    return _against(results, wanted)
+
+
+def cosine(results: Results) -> Figure | None:
+    """Beside its controls, where runs have them."""
+    logged = {name: title for name, title in _COSINES.items() if any(_logs(each, name) for each in results.conditions)}
+    return _against(results, Plot("cosine", axis="cosine between compartments"), logged if len(logged) > 1 else None)
 
 
 def slowdown(results: Results) -> Figure | None:
@@ -44,9 +51,7 @@ def slowdown(results: Results) -> Figure | None:
         axes.axhline(1, color="black", linewidth=1)
         for line, table in lines:
             axes.plot(table[:, 0], table[:, 1], label=line.label, **line.look)
-        axes.set(
-            title=title, xlabel=style.LOSS, ylabel="slowdown (steps ÷ baseline's)", ylim=(0, axes.get_ylim()[1] * 1.1)
-        )
+        axes.set(title=title, xlabel=style.LOSS, ylabel="steps ÷ baseline's", ylim=(0, axes.get_ylim()[1] * 1.1))
         for line, table in lines:
             axes.fill_between(table[:, 0], table[:, 2], table[:, 3], color=line.look["color"], **_BAND)
         axes.invert_xaxis()
@@ -55,83 +60,139 @@ def slowdown(results: Results) -> Figure | None:
 
 
 def cosine_by_layer(results: Results) -> Figure | None:
-    ordered = sorted(results.conditions, key=lambda each: each["compartments"])
-    maps = {each: _common_steps(each, "cosine_by_layer") for each in ordered}
-    maps = {each: (steps[steps > 0], values[:, steps > 0]) for each, (steps, values) in maps.items() if steps.any()}
+    """A map for each condition, with a band for the cosine and one for each of its controls."""
+    maps = {}
+    for condition in results.conditions:
+        bands = {title: common_steps(condition, f"{name}_by_layer") for name, title in _COSINES.items()}
+        steps = bands[_COSINES["cosine"]][0]
+        if steps.any():
+            means = {title: x.mean(0)[steps > 0].T for title, (own, x) in bands.items() if np.array_equal(own, steps)}
+            maps[condition] = steps[steps > 0], means
     if not maps:
         return None
-    figure, panels = style.canvas(len(maps), columns=4 if len(maps) > 6 else 3, size=(2.7, 1.7))
-    for axes, (condition, (steps, values)) in zip(panels, maps.items(), strict=True):
-        logs, layers = np.log(steps), values.shape[2]
+    height = 1.2 + 0.3 * max(len(means) for _, means in maps.values())
+    figure, panels = style.canvas(len(maps), columns=4 if len(maps) > 6 else 3, size=(2.8, height))
+    for axes, (condition, (steps, means)) in zip(panels, maps.items(), strict=True):
+        logs, cells = np.log(steps), np.concatenate(list(means.values())[::-1])
+        layers = len(cells) // len(means)
         edges = np.exp(np.r_[logs[0] - 0.1, (logs[1:] + logs[:-1]) / 2, logs[-1] + 0.1])
         axes.grid(False)
-        mesh = axes.pcolormesh(edges, np.arange(layers + 1) - 0.5, values.mean(0).T, cmap="RdBu_r", vmin=-1, vmax=1)
-        axes.set(xscale="log", yticks=range(0, layers, max(1, layers // 4)), ylabel="layer")
-        axes.set_xlabel("step after the start from trained weights" if condition.after else "step", fontsize=8)
-        axes.set_title(style.text(style.wrap(results.labels[condition.name])), fontsize=8)
+        mesh = axes.pcolormesh(edges, np.arange(len(cells) + 1) - 0.5, cells, cmap="RdBu_r", vmin=-1, vmax=1)
+        ticks = [row for row in range(len(cells)) if row % layers % -(-layers * len(means) // 9) == 0]
+        axes.set(xscale="log", yticks=ticks, yticklabels=[row % layers for row in ticks], ylabel="layer")
+        for index, title in enumerate(reversed(means) if len(means) > 1 else ()):
+            axes.axhline(index * layers - 0.5, color="black", linewidth=0.8)
+            box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+            axes.text(
+                0.02, (index + 1) / len(means) - 0.02, title, va="top", size=6.5, bbox=box, transform=axes.transAxes
+            )
+        axes.set_xlabel("step after the start from trained weights" if condition.after else "step")
+        axes.set_title(style.text(results.labels[condition.name]))
         style.log_ticks(axes.xaxis)
+    style.titles_fit(figure)
     figure.colorbar(mesh, ax=panels, label="cosine", fraction=0.04, aspect=25)
     return figure
 
 
-def _against(results: Results, metric: str, label: str, unit: str = "steps", close_up: bool = False) -> Figure | None:
+def mean_line(axes: Axes, x: np.ndarray, values_SxN: np.ndarray, label: str, look: style.Look) -> None:
+    """Step 0 has no place on a logarithmic axis, and would flatten the rest on any other."""
+    x, (mean, low, high) = x[x > 0], intervals.means(values_SxN[:, x > 0])
+    axes.plot(x, mean, label=label, marker="o" if len(x) == 1 else "", **look)
+    # A wide interval of two seeds must not decide the axis.
+    limits = axes.dataLim.frozen()
+    axes.fill_between(x, low, high, color=look["color"], **_BAND)
+    axes.dataLim.set(limits)
+    axes.autoscale_view()
+
+
+def close_in(axes: Axes, from_share: float) -> None:
+    """Shows the values that each curve takes from this share of its length on."""
+    lines = [line for line in axes.lines if line.get_linestyle() != ":"] or axes.lines
+    curves = [(np.asarray(line.get_xdata()), np.asarray(line.get_ydata())) for line in lines]
+    late = [(x[x >= start], y[x >= start]) for x, y in curves for start in [x[0] + (x[-1] - x[0]) * from_share]]
+    xs, ys = map(np.concatenate, zip(*late, strict=True))
+    margin = 0.06 * np.ptp(ys) or 0.1
+    limits = (xs.min() / 1.5, xs.max() * 1.15) if axes.get_xscale() == "log" else (0, None)
+    axes.set(xlim=limits, ylim=(ys.min() - margin, ys.max() + margin))
+
+
+def common_steps(condition: Condition, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """The steps that every finished seed measured, and the values by seed and step."""
+    series = [run.series(metric) for run in condition.finished.values()]
+    steps = np.array(sorted(set.intersection(*(set(each.tolist()) for each, _ in series)) if series else []))
+    return steps, np.array([values[np.isin(each, steps)] for each, values in series] if steps.size else [])
+
+
+def _against(
+    results: Results, wanted: Plot, side_by_side: Mapping[str, str] | None = None, close_up: bool = False
+) -> Figure | None:
+    """`side_by_side` has the title of each measure that gets a column of panels."""
+    metrics, is_loss = side_by_side or {wanted.measure: ""}, wanted.measure == "loss"
     groups = {
-        title: [line for line in lines if any(run.series(metric)[0].any() for run in line.condition.runs.values())]
+        title: [
+            x
+            for x in lines
+            if _logs(x.condition, wanted.measure) and (x.condition.trains_what_it_measures or not is_loss)
+        ]
         for title, lines in style.panels(results).items()
     }
-    shown = [(title, lines) for title, lines in groups.items() if lines]
+    shown = [
+        (", ".join(filter(None, [title, name])), lines, metric)
+        for title, lines in groups.items()
+        if lines
+        for metric, name in metrics.items()
+    ]
     if not shown:
         return None
+    declared = results.measures.get(wanted.measure)
+    label = wanted.axis or (style.LOSS if is_loss else declared.axis or declared.label if declared else wanted.measure)
     close_up = close_up and len(shown) == 1
     figure, panels = style.canvas(len(shown) + close_up, sharey=not close_up)
-    for axes, (title, lines) in zip(panels, shown, strict=False):
-        axes.set(title=title, xscale="log", xlabel=_UNITS[unit], ylabel=label)
-        _draw(axes, lines, metric, unit)
-        style.log_ticks(axes.xaxis)
+    for axes, (title, lines, metric) in zip(panels, shown, strict=False):
+        axes.set(title=title, xscale="linear" if wanted.log_x is False else "log")
+        _draw(axes, lines, metric, wanted.against)
     if close_up:
-        panels[1].set(xlabel=_UNITS[unit])
-        _draw(panels[1], shown[0][1], metric, unit)
-        _close_in(panels[1])
+        _draw(panels[1], shown[0][1], wanted.measure, wanted.against)
+        close_in(panels[1], from_share=1 / 4)
+    for axes in panels:
+        first_in_row = axes.get_subplotspec().is_first_col()
+        axes.set(xlabel=_UNITS[wanted.against], ylabel=style.wrap(style.text(label), 24) if first_in_row else "")
+        if axes.get_xscale() == "log":
+            style.log_ticks(axes.xaxis)
+        else:
+            axes.xaxis.set_major_formatter(lambda value, _: style.number(value))
+        if wanted.log_y:
+            style.log_scale(axes)
+        if is_loss:
+            style.entropy_floor(axes, results)
     style.legend(figure, panels)
     return figure
 
 
+def _logs(condition: Condition, metric: str) -> bool:
+    return any(run.series(metric)[0].any() for run in condition.runs.values())
+
+
 def _draw(axes: Axes, lines: Sequence[Line], metric: str, unit: str) -> None:
     """A condition with no finished seed shows its unfinished runs, dotted."""
+    dotted = []
     for line in lines:
         condition = line.condition
-        steps, values = _common_steps(condition, metric)
-        if steps.size:
-            x = condition.spent(steps, unit)
-            mean, low, high = np.array([intervals.mean(column)[:3] for column in values.T.tolist()])[x > 0].T
-            axes.plot(x[x > 0], mean, label=line.label, **line.look)
-            # A wide interval of two seeds must not decide the axis.
-            limits = axes.dataLim.frozen()
-            axes.fill_between(x[x > 0], low, high, color=line.look["color"], **_BAND)
-            axes.dataLim.set(limits)
+        steps, values = common_steps(condition, metric)
+        if steps.any():
+            mean_line(axes, condition.spent(steps, unit), values, line.label, line.look)
             continue
         for run in condition.runs.values():
             steps, values = run.series(metric)
             if steps.any():
-                x, state = condition.spent(steps, unit), "failed" if run.state == ledger.FAILED else "unfinished"
-                axes.plot(x[x > 0], values[x > 0], ":", color=line.look["color"], label=f"{line.label} ({state})")
-    axes.autoscale_view()
-
-
-def _close_in(axes: Axes) -> None:
-    """Shows the losses of the last three quarters of each curve."""
-    lines = [line for line in axes.lines if line.get_linestyle() != ":"] or axes.lines
-    curves = [(np.asarray(line.get_xdata()), np.asarray(line.get_ydata())) for line in lines]
-    late = np.concatenate([y[x >= x[0] + (x[-1] - x[0]) / 4] for x, y in curves])
-    margin = 0.06 * np.ptp(late) or 0.1
-    axes.set(xlim=(0, None), ylim=(late.min() - margin, late.max() + margin))
-
-
-def _common_steps(condition: Condition, metric: str) -> tuple[np.ndarray, np.ndarray]:
-    """The steps that every finished seed measured, and the values by seed and step."""
-    series = [run.series(metric) for run in condition.finished.values()]
-    steps = np.array(sorted(set.intersection(*(set(each.tolist()) for each, _ in series)) if series else []))
-    return steps, np.array([values[np.isin(each, steps)] for each, values in series])
+                x = condition.spent(steps, unit)
+                state = {ledger.FAILED: "failed", ledger.FINISHED: "single seeds"}.get(run.state, "unfinished")
+                look = {"color": line.look["color"], "label": f"{line.label} ({state})", "linestyle": ":"}
+                dotted.append((x[x > 0], values[x > 0], look | {"marker": "x", "markevery": [-1]}))
+    # A run that diverged would press the others flat.
+    with style.within_reach(axes):
+        for x, values, look in dotted:
+            axes.plot(x, values, **look)
 
 
 def _slowdowns(results: Results, condition: Condition) -> np.ndarray:

@@ -1,13 +1,19 @@
-"""What the figures share: their look, their panels, and a colour for each condition."""
+"""What the figures share: their look, their size, their panels, and a colour for each condition."""
 
+import collections
+import contextlib
+import contextvars
 import dataclasses
 import itertools
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from matplotlib import ticker
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib import colors, font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -16,91 +22,229 @@ from compart_jax.analysis import labels, relations
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 
+Look = dict[str, Any]
+
 SETTINGS: Any = {
-    "font.size": 9,
-    "axes.titlesize": 9,
+    "font.size": 8,
+    "axes.titlesize": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
-    "legend.fontsize": 8,
-    "lines.linewidth": 1.5,
+    "legend.fontsize": 7.5,
+    "lines.linewidth": 1.4,
     "lines.markersize": 4,
     "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
 }
 LOSS = "validation loss (nats)"
-# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+MARKERS = "osD^vP"
+# Okabe and Ito's colours and one of Tol's, which readers with colour blindness can tell apart. A grey they could not.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255")
 _DASHES = ("-", "--", "-.")
+# For the scripts that Matplotlib's own font lacks, on Linux, macOS and Windows.
+_OTHER_FONTS = ("Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Arial Unicode MS", "Microsoft YaHei")
 _MOST_IN_A_PANEL = 9
+# In inches.
+_CHARACTER, _LINE, _NARROWEST_PANEL = 0.06, 0.145, 2.1
+
+_width: contextvars.ContextVar[float | None] = contextvars.ContextVar("width", default=None)
 
 
 @dataclasses.dataclass(frozen=True)
 class Line:
     condition: Condition
     label: str
-    look: dict[str, Any]
+    look: Look
 
 
-def canvas(count: int, columns: int = 3, size: tuple[float, float] = (3.6, 2.9), **sharing: Any) -> tuple[Figure, list]:
+@contextlib.contextmanager
+def applied(width: float | None = None) -> Iterator[None]:
+    """Figures made within have the common look and, if one is given, this width in inches."""
+    installed = set(font_manager.fontManager.get_font_names())
+    token = _width.set(width)
+    try:
+        with matplotlib.rc_context(
+            SETTINGS | {"font.family": ["sans-serif", *(x for x in _OTHER_FONTS if x in installed)]}
+        ):
+            yield
+    finally:
+        _width.reset(token)
+
+
+def canvas(
+    count: int, columns: int = 3, size: tuple[float, float] | None = None, **sharing: Any
+) -> tuple[Figure, list]:
+    """`size` is a panel's. At a given width, panels that would be too narrow go under each other."""
     columns = 2 if count == 4 and columns == 3 else min(count, columns)
+    panel_width, height = size or (3.3, 2.6)
+    if width := _width.get():
+        columns = min(columns, max(1 + (count > 4), int(width / _NARROWEST_PANEL)))
+        height = (
+            height if size else min(height, max(1.45, (0.62 if count < 3 or columns > 1 else 0.45) * width / columns))
+        )
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(max(size[0] * columns, 5), size[1] * rows + 0.4), layout="constrained")
+    figure = Figure(figsize=(width or max(panel_width * columns, 4.6), height * rows + 0.35), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing).ravel().tolist()
     for unused in grid[count:]:
         unused.remove()
     return figure, grid[:count]
 
 
-def look(index: int) -> dict[str, Any]:
+def canvas_of_rows(names: Sequence[str], count: int = 1, points: int = 1, **sharing: Any) -> tuple[Figure, list]:
+    """Panels with a row for each name, which is high enough for so many points."""
+    wrapped = [wrap(name, int(0.4 * (_width.get() or 8) / _CHARACTER)) for name in names]
+    longest = max(len(line) for name in wrapped for line in name.splitlines() or [""])
+    row = 0.08 + max(0.12 * points, _LINE * max(name.count("\n") + 1 for name in wrapped))
+    size = (3.4 if count == 1 else 2.4) + _CHARACTER * longest / count, 0.5 + row * len(names)
+    figure, panels = canvas(count, size=size, sharey=True, **sharing)
+    panels[0].set(yticks=range(len(names)), yticklabels=list(map(text, wrapped)), ylim=(len(names) - 0.5, -0.5))
+    return figure, panels
+
+
+def points(axes: Axes, rows: np.ndarray, table: pd.DataFrame, index: int = 0, label: str = "") -> None:
+    """Estimates along the horizontal axis, with their intervals."""
+    axes.hlines(rows, table.low, table.high, color=look(index)["color"])
+    axes.plot(table.estimate, rows, MARKERS[index], color=look(index)["color"], label=label)
+
+
+def look(index: int) -> Look:
     return {"color": _COLOURS[index % len(_COLOURS)], "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)]}
 
 
+def reference_look(index: int) -> Look:
+    return {"color": "#000000", "linestyle": _DASHES[index % len(_DASHES)]}
+
+
+def looks(results: Results, names: Mapping[str, str] | None = None) -> dict[Condition, Look]:
+    """Conditions of one name look alike. Baselines are black, and a user's colour goes before any other."""
+    names = names or results.labels
+    bases = {names[base.name] for each in results.conditions if (base := results.baseline(each)) and base is not each}
+    chosen: dict[str, Look] = {}
+    for each in results.conditions:
+        black = {"color": "#000000"} if names[each.name] in bases and len(bases) <= len(_DASHES) else {}
+        chosen.setdefault(names[each.name], black | _asked(results, [each]))
+    by_name = dict(zip(chosen, _completed(list(chosen.values())), strict=True))
+    return {each: by_name[names[each.name]] for each in results.conditions}
+
+
+def looks_of_lines(results: Results, lines: Sequence[Sequence[Condition]]) -> list[Look]:
+    """For lines through several conditions, the first of which may be a baseline that they have in common."""
+    return _completed([_asked(results, line[-2:] if len(line) > 2 else line[-1:]) for line in lines])
+
+
+def _asked(results: Results, line: Sequence[Condition]) -> Look:
+    found = {field: [results.styled(each, field) for each in line] for field in ("color", "linestyle")}
+    return {field: values[0] for field, values in found.items() if values[0] and values[0] == values[-1]}
+
+
+def _completed(asked: Sequence[Look]) -> list[Look]:
+    """Lines without a colour take those that are left, and lines of one colour differ in their dashes."""
+    taken = {colors.to_hex(each["color"]).upper() for each in asked if "color" in each}
+    free = itertools.cycle([colour for colour in _COLOURS if colour not in taken] or _COLOURS)
+    dashes: dict[str, Iterator[str]] = collections.defaultdict(lambda: itertools.cycle(_DASHES))
+    coloured = [each if "color" in each else each | {"color": next(free)} for each in asked]
+    return [{"linestyle": next(dashes[colors.to_hex(each["color"])])} | each for each in coloured]
+
+
 def panels(results: Results) -> dict[str, list[Line]]:
-    """The conditions by panel title. Several sizes, or too many conditions, get a panel for each size or each c."""
-    varying = labels.varying_keys(results.conditions)
-    key = "compartments" if len(results.conditions) > _MOST_IN_A_PANEL and "compartments" in varying else None
-    key = "model.size" if "model.size" in varying else key
-    groups: dict[str, list[Condition]] = {}
+    """The conditions by panel title. Several sizes get a panel each, and too many conditions are split by a key."""
+    key = _panel_key(results)
+    groups: dict[str, set[Condition]] = {}
     for condition in sorted(results.conditions, key=lambda each: relations.rank(each, key) if key else 0):
         base = results.baseline(condition)
-        if key == "compartments" and base is condition:
-            continue
-        title = "" if key is None else ("c = " if key == "compartments" else "") + str(condition[key])
-        groups.setdefault(title, []).extend([base, condition] if base else [condition])
+        if key != "compartments" or base is not condition:
+            start = {None: "", "model.size": "", "compartments": "c = "}.get(key, f"{key} = ")
+            title = start + (labels.show(condition[key]) if key else "")
+            groups.setdefault(text(title), set()).update([base, condition] if base else [condition])
 
-    short = labels.labels(results.conditions, omit=[key]) if key else results.labels
-    looks: dict[str, dict[str, Any]] = {}
-    colours, greys = map(look, itertools.count()), itertools.cycle(("#000000", "#777777", "#aaaaaa"))
+    names = results.labels_without(key) if key else dict(results.labels)
+    if key == "compartments":
+        names |= {each.name: results.labels[each.name] for each in results.conditions if results.baseline(each) is each}
+    if len({(names[each.name], str(results.styled(each, "color"))) for each in results.conditions}) > len(
+        set(names.values())
+    ):
+        names = results.labels
+    lines = [Line(each, text(names[each.name] or "plain"), own) for each, own in looks(results, names).items()]
+    return {title: [line for line in lines if line.condition in group] for title, group in groups.items()}
 
-    def line(condition: Condition) -> Line:
-        is_baseline = results.baseline(condition) is condition
-        label = (results.labels if is_baseline and key == "compartments" else short)[condition.name] or "plain"
-        if label not in looks:
-            looks[label] = {"color": next(greys), "linestyle": "-"} if is_baseline else next(colours)
-        return Line(condition, text(label), looks[label])
 
-    return {title: [line(condition) for condition in dict.fromkeys(group)] for title, group in groups.items()}
+def _panel_key(results: Results) -> str | None:
+    varying = labels.varying_keys(results.conditions)
+    if "model.size" in varying:
+        return "model.size"
+    if len(results.conditions) <= _MOST_IN_A_PANEL:
+        return None
+    if "compartments" in varying:
+        return "compartments"
+    # Of the axes of a full grid, the one with the fewest values.
+    lengths = {key: {len(family) for family in relations.families(results.conditions, key)} for key in varying}
+    full = {key: min(own) for key, own in lengths.items() if len(own) == 1 and 1 < min(own) < len(results.conditions)}
+    return min(full, key=full.__getitem__, default=None)
+
+
+def entropy_floor(axes: Axes, results: Results) -> None:
+    """The loss of a perfect model, where the source's entropy is known."""
+    floors = {each.of_data("entropy_floor") for each in results.conditions} - {None}
+    for floor in floors:
+        low, high = axes.get_ylim()
+        axes.axhline(floor, color="black", linewidth=0.8, linestyle=(0, (1, 2)), label=f"entropy floor ({floor:.2f})")
+        if axes.get_yscale() == "linear":
+            axes.set_ylim(min(low, floor - 0.04 * (high - floor)), high)
+
+
+@contextlib.contextmanager
+def within_reach(axes: Axes) -> Iterator[None]:
+    """What is drawn within may widen the vertical axis by half of its range on each side, and is cut off beyond."""
+    low, high = axes.dataLim.intervaly
+    yield
+    if (room := (high - low) / 2) > 0:
+        axes.dataLim.intervaly = np.clip(axes.dataLim.intervaly, low - room, high + room)
+    axes.autoscale_view()
 
 
 def legend(figure: Figure, axes: Sequence[Axes]) -> None:
     """One for all panels, under them, where it hides nothing."""
-    entries = {label: handle for each in axes for handle, label in zip(*each.get_legend_handles_labels(), strict=True)}
+    width, height = figure.get_size_inches()
+    found = [pair for each in axes for pair in zip(*each.get_legend_handles_labels(), strict=True)]
+    found.sort(key=lambda pair: pair[1].startswith("entropy floor"))
+    entries = {wrap(label, int((width - 0.6) / _CHARACTER)): handle for handle, label in found}
     if entries:
-        width, height = figure.get_size_inches()
-        columns = max(1, min(len(entries), int(width / (0.6 + 0.062 * max(map(len, entries))))))
+        lines = [line for label in entries for line in label.splitlines()]
+        columns = max(1, min(len(entries), int(width / (0.55 + _CHARACTER * max(map(len, lines))))))
+        columns = math.ceil(len(entries) / math.ceil(len(entries) / columns))
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-        figure.set_size_inches(width, height + 0.17 * (math.ceil(len(entries) / columns) - 1))
+        figure.set_size_inches(width, height + _LINE * (math.ceil(len(lines) / columns) - 1))
+
+
+def legends(figure: Figure, axes: Sequence[Axes]) -> None:
+    """One under each panel, for panels whose lines differ."""
+    if len(axes) == 1:
+        legend(figure, axes)
+        return
+    grid, most = axes[0].get_gridspec(), 0
+    assert grid
+    for each in axes:
+        handles, names = each.get_legend_handles_labels()
+        names = [wrap(name, int((figure.get_figwidth() / grid.ncols - 1.1) / _CHARACTER)) for name in names]
+        if names:
+            each.legend(handles, names, loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4)
+        most = max(most, sum(name.count("\n") + 1 for name in names))
+    figure.set_figheight(figure.get_figheight() + _LINE * most * grid.nrows)
+
+
+def log_scale(axes: Axes) -> None:
+    axes.set_yscale("log")
+    log_ticks(axes.yaxis)
 
 
 def log_ticks(axis: Axis) -> None:
     """Plain numbers on a log axis, with more of them where it spans little."""
     low, high = sorted(axis.get_view_interval())
-    subs = (1,) if high / low > 60 else (1, 2, 5) if high / low > 4 else None
-    axis.set_major_locator(ticker.LogLocator(subs=subs) if subs else ticker.MaxNLocator(5))
-    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: number(value)))
+    subs = (1,) if high / low > 60 else (1, 3) if high / low > 12 else (1, 2, 5) if high / low > 4 else None
+    axis.set_major_locator(ticker.LogLocator(subs=subs) if subs else ticker.MaxNLocator(4))
+    axis.set_major_formatter(lambda value, _: number(value))
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -116,5 +260,12 @@ def text(words: str) -> str:
     return (" " if words.startswith("_") else "") + words.replace("$", r"\$")
 
 
-def wrap(label: str) -> str:
-    return textwrap.fill(label, 38)
+def wrap(label: str, characters: int = 38) -> str:
+    return textwrap.fill(label, max(characters, 12), break_on_hyphens=False)
+
+
+def titles_fit(figure: Figure) -> None:
+    """Wraps each panel's title at the panel's width."""
+    for axes in figure.axes:
+        if (grid := axes.get_gridspec()) and "\n" not in axes.get_title():
+            axes.set_title(wrap(axes.get_title(), int((figure.get_figwidth() / grid.ncols - 0.5) / _CHARACTER)))
