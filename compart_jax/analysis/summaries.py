@@ -14,10 +14,10 @@ def summary(results: Results) -> pd.DataFrame:
     """A row for each condition. Each measure has the columns NAME, NAME_low, NAME_high, NAME_seeds and NAME_note."""
     table = pd.DataFrame([_describe(results, condition) for condition in results.conditions]).set_index("condition")
     for name, measured in estimates.frames(results).items():
+        # A plug-in may give its measure the name of one of the first columns.
+        name = f"{name}_measured" if name in table.columns else name
         named = {column: f"{name}_{column}" for column in measured.columns} | {"estimate": name}
-        table = table.join(
-            measured.set_index("condition").drop(columns="label").rename(columns=named), rsuffix="_measured"
-        )
+        table = table.join(measured.set_index("condition").drop(columns="label").rename(columns=named))
     return table.reset_index()
 
 
