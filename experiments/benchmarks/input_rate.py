@@ -1,4 +1,4 @@
-"""Times the input pipeline at `paper` scale, from a disk and from a store whose every read takes 50 ms.
+"""Times the input pipeline at `paper` scale, from a store whose every read takes 50 ms.
 
   python experiments/benchmarks/input_rate.py
 
@@ -34,39 +34,39 @@ def write_corpus(folder: str) -> None:
         shards.write_shard(pathlib.Path(folder, f"{name}.bin"), ids, VOCAB_SIZE)
 
 
-def steps_per_second(built: setting.Setting, steps: int, latency: float | None) -> float:
-    """For one host's part of each batch, from the second step on. Without a latency, shards are memory-mapped."""
+def measure(built: setting.Setting, steps: int, latency: float) -> tuple[float, float]:
+    """Steps a second and processor seconds a step, for one host's part of each batch after the first."""
     read_range = storage.read_range
 
     def read_slowly(*arguments: object) -> bytes:
         time.sleep(latency)
         return read_range(*arguments)
 
-    built.data.sources[0].corpus.train.remote = latency is not None
+    built.data.sources[0].corpus.train.remote = latency > 0
     batches = input_pipeline.Batches(built, plugins.interventions(built))
     stream = batches.stream(0, steps + 1, np.arange(built.config.train.batch_size // HOSTS))
     with mock.patch.object(storage, "read_range", read_slowly), contextlib.closing(stream):
         next(stream)
-        start = time.perf_counter()
-        return sum(1 for _ in stream) / (time.perf_counter() - start)
+        start, used = time.perf_counter(), time.process_time()
+        return sum(1 for _ in stream) / (time.perf_counter() - start), (time.process_time() - used) / steps
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--latency", type=float, default=0.05, help="seconds that a read from the store takes")
+    parser.add_argument("--latency", type=float, default=0.05, help="seconds that a read takes; 0 maps the shards")
     parser.add_argument("--steps", type=int, default=640, help="64 steps read one window of the shuffle")
     parser.add_argument("--configs", nargs="+", default=CONFIGS)
     arguments = parser.parse_args()
-    print("| Config | From a disk, steps/s | From the store, steps/s | A v5e-64, steps/s |\n|---|---|---|---|")
+    print("| Config | A v5e-64, steps/s | Input, steps/s | Processor time a step, ms |\n|---|---|---|---|")
     behind = []
     with tempfile.TemporaryDirectory() as folder:
         write_corpus(folder)
         for name in arguments.configs:
             built = setting.build(config.load(f"{name}:paper", {"data.path": folder}))
             needed = SLICE_FLOPS / Step(built, plugins.interventions(built)).flops
-            local, remote = (steps_per_second(built, arguments.steps, each) for each in (None, arguments.latency))
-            print(f"| `{name}` | {local:,.0f} | {remote:,.0f} | {needed:,.0f} |", flush=True)
-            behind += [name] * (remote < needed)
+            rate, seconds = measure(built, arguments.steps, arguments.latency)
+            print(f"| `{name}` | {needed:,.0f} | {rate:,.0f} | {seconds * 1e3:.1f} |", flush=True)
+            behind += [name] * (rate < needed)
     if behind:
         raise SystemExit(f"Input falls behind in {', '.join(behind)}.")
 
