@@ -12,6 +12,7 @@ from jax.sharding import PartitionSpec as P
 from compart_jax import aot, config
 from compart_jax.diagnostics import compiler, program, sizing, topology
 from compart_jax.errors import ReportedError, UserError
+from compart_jax.io import files
 from tests.diagnostics.cpu_slice import CpuSlice
 
 HAS_LIBTPU = importlib.util.find_spec("libtpu") is not None
@@ -51,6 +52,23 @@ def test_compiles_the_pallas_kernel_for_a_tpu():
     found = aot.aot(config.load("c8:smoke", TINY | {"train.kernel": "pallas"}), "v5e-4", quiet=True)
     assert found["fits"] and found["code_bytes"] > 0
     assert found["logit_positions_stored"] == found["logit_positions_sent"] == 0
+
+
+@pytest.mark.skipif(not HAS_LIBTPU, reason="needs libtpu")
+def test_compiles_fused_attention_for_a_tpu():
+    shape = {"model.size": "1-256", "model.head_size": 64, "model.kv_heads": 2, "model.context": 2048}
+    found = aot.aot(config.load("clone_facts:smoke", TINY | shape), "v5e-4", quiet=True)
+    all_scores = 128 // 4 * 4 * 2048**2 * 4
+    assert found["code_bytes"] > 0 and found["memory_bytes"] < all_scores
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not HAS_LIBTPU, reason="needs libtpu")
+@pytest.mark.parametrize("name", sorted(path.stem for path in files.bundled("configs").glob("[!_]*.py")))
+def test_each_paper_config_compiled_for_a_tpu_fits_the_slice_that_the_docs_name(name):
+    loaded = config.load(f"{name}:paper")
+    chips = 256 if name == "clone_facts_7b" else 64 if loaded.model.context > 512 else 8
+    assert aot.aot(loaded, f"v5e-{chips}", quick=True, quiet=True)["fits"]
 
 
 @pytest.mark.skipif(HAS_LIBTPU, reason="libtpu is installed")
