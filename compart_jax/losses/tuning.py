@@ -42,7 +42,8 @@ def fastest(mesh: Mesh, decoder: Decoder, shape: tuple[int, int], say: Callable[
         "versions": [compart_jax.__version__, jax.__version__],
     }
     path = storage.cache_folder() / "kernels" / f"{hashlib.sha256(json.dumps(case).encode()).hexdigest()[:16]}.json"
-    if (known := hosts.from_process_zero(lambda: _read(path))) in case["candidates"]:
+    known = hosts.from_process_zero(lambda: _read(path))
+    if known and known in case["candidates"]:
         return Choice.parse(known)
 
     say(f"Timing {len(candidates)} loss kernels, once for this device and shape.")
