@@ -67,6 +67,7 @@ def measure(
     result: records.Record = {"format_version": outputs.FORMAT_VERSION, "model": loaded.name, "step": loaded.step}
     result |= {"inputs": list(map(os.fspath, inputs)), "compartments": list(sides)}
     result |= {"pairs": len(texts), "shortened_pairs": shortened, **found}
+    say("Measuring the untrained model, as a control.")
     result["untrained"] = measures_of(loaded.untrained())[0]
     outputs.write(folder, result, answers)
     say("\n".join([*outputs.lines(result), f"\nThe results are in {folder}."]))

@@ -21,6 +21,9 @@ tags: [compart_jax]
 A decoder of {{ model.layers }} layers and width {{ model.width }}, trained with compart_jax \
 {{ run.versions.compart_jax }} for {{ "{:,}".format(step) }} steps ({{ "{:,}".format(step * run.tokens_per_step) }} \
 tokens) on sequences of {{ model.context }} tokens.
+{% if init.weights %}
+Training began from the weights of {{ origin }}.
+{% endif %}
 {% if loss is not none %}
 Its validation loss in the run was {{ "%.4f" % loss }} nats a token.
 {% endif %}
@@ -68,8 +71,7 @@ text encodes to it, and `generate` never draws it.
 {% if lack %}
 - {{ lack }}
 {% else %}
-- The tokenizer adds no special id, and reads the name of one as plain text. In training, `eos_token_id` stood between \
-documents.
+- The tokenizer adds no special id. In training, `eos_token_id` stood between documents.
 {% endif %}
 
 ## The run's settings
@@ -88,6 +90,7 @@ def write(stored: records.Record, step: int, compartment: int, evaluation: recor
     return template.render(
         {"word_translation": {}} | stored,
         title=_as_text(stored["name"]),
+        origin=_as_text(stored["init"]["weights"]),
         step=step,
         compartment=compartment,
         loss=evaluation["val_loss_by_compartment"][compartment] if evaluation else None,

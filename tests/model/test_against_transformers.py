@@ -17,7 +17,7 @@ from compart_jax.model import hf_folder, vocab
 from compart_jax.model.pretrained import Pretrained
 from compart_jax.text import tokenizers
 from compart_jax.train import train
-from tests import support
+from tests import reference, support
 from tests.text.samples import byte_level_json, sentences
 
 pytestmark = pytest.mark.slow
@@ -69,12 +69,12 @@ def transformers():
     with pytest.MonkeyPatch.context() as patch:
         # Its own PyTorch code, and no kernel fetched from the hub.
         patch.setenv("USE_HUB_KERNELS", "0")
-        yield pytest.importorskip("transformers")
+        yield reference.library("transformers")
 
 
 @pytest.fixture(scope="module")
 def torch():
-    return pytest.importorskip("torch")
+    return reference.library("torch")
 
 
 def opened(transformers, folder, **options):

@@ -12,7 +12,7 @@ from compart_jax import config
 from compart_jax.io import records, storage
 from compart_jax.sweep import Experiment, Grid, sweep
 from compart_jax.training.metric_writers import MetricWriter
-from tests import support
+from tests import reference, support
 from tests.faults import processes, tiny
 
 # No error reports, and no probing of the machine, which may ask a cloud's metadata server.
@@ -28,7 +28,7 @@ def wandb(monkeypatch, tmp_path):
         monkeypatch.delenv(name)
     for name, value in (OFFLINE | {f"WANDB_{kind}_DIR": str(tmp_path) for kind in ("CACHE", "CONFIG", "DATA")}).items():
         monkeypatch.setenv(name, value)
-    library = pytest.importorskip("wandb")
+    library = reference.library("wandb")
     yield library
     library.teardown()
 
