@@ -49,6 +49,12 @@ def decoder_of(loaded, copies):
     return dataclasses.replace(Decoder.from_config(loaded.model, vocab_map), compartments=loaded.compartments)
 
 
+def turned_on(entry):
+    """A value for an intervention's switch."""
+    switch = entry.keys[entry.switch]
+    return switch.choices[-1] if switch.choices else {float: 0.5, int: 2, bool: True}[type(switch.default)]
+
+
 def batches_of(built):
     return input_pipeline.Batches(built, plugins.interventions(built))
 

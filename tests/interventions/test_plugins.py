@@ -59,7 +59,7 @@ def test_no_other_file_names_an_intervention_s_keys(name):
 )
 def test_a_copy_of_a_packaged_file_gives_the_same_curve_label_and_report(name, load, tmp_path):
     entry = SWITCHES[name]
-    on = {float: 0.5, int: 2, bool: True}[type(entry.keys[entry.switch].default)]
+    on = support.turned_on(entry)
     extra = {"model__context": 16}
     packaged = run(load(**extra), tmp_path / "a" / "sweep", **{entry.switch: (on,)})
     report(tmp_path / "a" / "sweep", quiet=True)

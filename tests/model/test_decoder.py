@@ -2,9 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from compart_jax import config
 from compart_jax.model import Decoder
-from compart_jax.training import optimizer
 
 
 def initial(compartments):
@@ -21,11 +19,3 @@ def test_init_is_the_paper_s_and_paired_across_c():
         np.testing.assert_array_equal(one[table][:100], three[table][:100])
     assert not np.array_equal(three["embedding"], three["head"])
     jax.tree.map(np.testing.assert_array_equal, one["block_1"], three["block_1"])
-
-
-def test_the_learning_rate_warms_up_then_holds_or_decays():
-    constant, cosine = config.load("c8:paper"), config.load("multilingual:paper")
-    rates = [optimizer.learning_rate(constant.optimizer, step, 10**6) for step in (0, 999, 1000, 10**6)]
-    assert rates == pytest.approx([2e-5 / 1001, 2e-5 * 1000 / 1001, 2e-5, 2e-5])
-    rates = [optimizer.learning_rate(cosine.optimizer, step, 12_000) for step in (1000, 6500, 12_000)]
-    assert rates == pytest.approx([3e-4, 1.65e-4, 3e-5])

@@ -1,0 +1,44 @@
+"""What InfoNCE and alignment share, and the weights and masks that each adds."""
+
+import jax
+import numpy as np
+import pytest
+
+from compart_jax.hooks import StepView
+from compart_jax.training import plugins
+from tests import support
+
+
+@pytest.fixture
+def small(tmp_path):
+    return {"data.path": support.counting_corpus(tmp_path, 4096), "model.context": 16, "eval.block": 0}
+
+
+def test_each_step_draws_new_text_and_any_pair_of_compartments(small):
+    infonce = plugins.interventions(support.build("c8_infonce", small | {"compartments": 3}))["infonce"]
+    inputs = [infonce.inputs(step) for step in range(32)]
+    assert len(np.unique([each["tokens"] for each in inputs])) == 4096
+    assert len({tuple(np.ravel(each["pair"])) for each in inputs}) == 6
+
+
+def test_the_flops_are_those_of_both_renderings_up_to_the_layer(small):
+    infonce = plugins.interventions(support.build("c8_infonce", small))["infonce"]
+    assert infonce.flops_per_step == 2 * 8 * 16 * 6 * 12 * 32**2
+
+
+def test_alignment_adds_its_loss_times_its_weight(small):
+    built = support.build("c8", small | {"alignment.weight": 0.25})
+    alignment = plugins.interventions(built)["alignment"]
+    view = StepView(jax.jit(built.decoder.init)(jax.random.key(0)), built.vocab, None, [], {}, alignment.inputs(0))
+    term, logged = jax.jit(alignment.loss)(view)
+    assert term == pytest.approx(0.25 * logged["alignment_loss"]) and term > 0
+
+
+def test_infonce_on_people_ignores_what_follows_their_text(tmp_path):
+    built = support.build("bio_qa", support.write_text_corpus(tmp_path) | {"infonce.weight": 1})
+    infonce, params = plugins.interventions(built)["infonce"], jax.jit(built.decoder.init)(jax.random.key(0))
+    loss = jax.jit(lambda inputs: infonce.loss(StepView(params, built.vocab, None, [], {}, inputs))[0])
+    inputs = infonce.inputs(0)
+    past_the_text = np.cumsum(inputs["counted"][..., ::-1], axis=-1)[..., ::-1] == 0
+    assert past_the_text.any()
+    assert loss(inputs | {"tokens": np.where(past_the_text, 7, inputs["tokens"])}) == pytest.approx(loss(inputs))
