@@ -8,6 +8,7 @@
 """
 
 import dataclasses
+import functools
 import os
 import pathlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 __all__ = ["GABER", "Claim", "Experiment", "Grid", "Plot", "Quote", "Style", "sweep"]
 
+_MOST_WORKERS = 1024
+
 
 def sweep(
     experiment: str | os.PathLike[str] | Experiment,
@@ -39,12 +42,14 @@ def sweep(
     grid: points.Axes | None = None,
     only: Sequence[str] = (),
     task: tuple[int, int] = (0, 1),
+    workers: int | None = None,
     dry_run: bool = False,
     quiet: bool = False,
 ) -> "pd.DataFrame":
     """Trains what is not finished, and returns a row for each run with its `state` and, if it failed, `failure`.
 
     `experiment` is `FILE[:SCALE]` or an `Experiment`. A mistake in any point raises `UserError` before any run starts.
+    `workers` trains that many runs at once, each on one device. At `toy` scale the default is one a core.
     """
     # JAX takes seconds to import, which --help and an experiment file should not wait for.
     from compart_jax.data import scale_choice
@@ -54,6 +59,8 @@ def sweep(
         if not quiet and hosts.is_process_zero():
             print(text, flush=True)
 
+    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
+        raise UserError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
     if not 0 <= task[0] < task[1]:
         raise UserError(f"task={task} is not (i, n) with 0 <= i < n.")
     axes, overrides, given = dict(grid or {}), dict(overrides or {}), experiment
@@ -69,6 +76,7 @@ def sweep(
         return _simulate(experiment, workdir, dry_run, say)
 
     from compart_jax.sweeps import listing, planning, running
+    from compart_jax.sweeps import workers as pool
     from compart_jax.training import workdir as run_folder
 
     with hosts.together(), storage.explained(workdir):
@@ -89,9 +97,16 @@ def sweep(
         table = listing.table(runs, folder, {}, sizes=True)
         say(listing.dry_run(table, planned))
         return table
+    if workers:
+        pool.require_available()
+    workers = workers or (pool.available() if scale == "toy" else 0)
     with storage.explained(workdir):
         hosts.from_process_zero(lambda: _record(folder, experiment, scale, planned, chosen_seeds))
-        table = listing.table(runs, folder, running.train_all(runs, folder, say, quiet), sizes=False)
+        if workers:
+            failures = pool.train_all(runs, folder, workers, say, quiet)
+        else:
+            failures = running.train_all(runs, folder, say, functools.partial(running.train_here, quiet=quiet))
+        table = listing.table(runs, folder, failures, sizes=False)
     say(listing.outcome(table, workdir))
     return table
 
@@ -205,6 +220,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=1, metavar="N", help="seeds for each point (default: 1)")
     parser.add_argument("--only", default="", metavar="GRID,...", help="these grids alone; --dry_run names them")
     parser.add_argument("--task", default="0/1", metavar="I/N", help="train share I of N, counted from 0")
+    parser.add_argument("--workers", type=int, metavar="N", help="train N runs at once, each on one core or GPU")
     parser.add_argument("--dry_run", action="store_true", help="list the runs with their tokens and FLOPs")
     flags, overrides = cli.split_overrides(argv)
     flags, axes = _split_axes(flags)
@@ -218,6 +234,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         grid=axes,
         only=arguments.only,
         task=cli.parse_task(arguments.task),
+        workers=arguments.workers,
         dry_run=arguments.dry_run,
     )
     if not arguments.dry_run and (failed := int((runs.state == ledger.FAILED).sum())):

@@ -18,7 +18,7 @@ BY_SCALE = {
 
 
 def get_config(scale: str = "paper") -> ConfigDict:
-    config = override(default(scale), BY_SCALE[scale])
+    config = override(default(scale), BY_SCALE.get(scale, {}))
     config.compartments = 2
     config.vocab.offset = False
     config.model.compartment_vectors = False

@@ -3,7 +3,7 @@
 from compart_jax.config import ConfigDict, default
 
 # Each divides its scale's steps, so that a run ends just before a reset.
-EVERY = {"smoke": 10, "laptop": 1000, "colab": 1000, "paper": 1000}
+EVERY = {"smoke": 10, "toy": 1000, "laptop": 1000, "colab": 1000, "paper": 1000}
 
 
 def get_config(scale: str = "paper") -> ConfigDict:

@@ -1,4 +1,4 @@
-"""Eight compartments, aligned in the middle block by a contrastive loss."""
+"""Eight compartments, aligned in the middle layer by a contrastive loss."""
 
 from compart_jax.config import ConfigDict, default
 
@@ -7,4 +7,6 @@ def get_config(scale: str = "paper") -> ConfigDict:
     config = default(scale)
     config.compartments = 8
     config.infonce.weight = 1.0
+    if scale == "paper":
+        config.infonce.draws = 8  # The authors draw once in each of their micro-steps.
     return config

@@ -26,7 +26,7 @@ BY_SCALE = {
 
 
 def get_config(scale: str = "paper") -> ConfigDict:
-    config = override(default(scale), LLAMA | BY_SCALE[scale])
+    config = override(default(scale), LLAMA | BY_SCALE.get(scale, {}))
     config.compartments = 2
     config.data.documents = "disjoint"
     config.facts.source = "fictive"

@@ -11,6 +11,7 @@ WIKIPEDIA = {"data.sources": ("data/wikipedia-en", "data/wikipedia-zh"), "data.v
 BY_SCALE = {
     # Nothing to prepare: noise stands in for the second language.
     "smoke": {"data.sources": ("corpus", "unigram")},
+    "toy": {"data.sources": ("corpus", "unigram")},
     "laptop": {"data.sources": ("data/en", "data/zh"), "train.steps": 1000},
     "colab": WIKIPEDIA | {"model.size": "4-64", "model.context": 128, "train.batch_size": 32, "train.steps": 3000},
     "paper": WIKIPEDIA

@@ -6,6 +6,7 @@ from compart_jax.sweep import Claim, Experiment, Grid, Quote
 # Beside c = 8, λ = 1 and the scale's own n: other values of c, of λ and of n.
 OTHERS = {
     "smoke": ((8,), (1,), (8,)),
+    "toy": ((2, 4), (0.1,), (8,)),
     "laptop": ((2,), (0.1,), (8,)),
     "colab": ((2, 4), (0.1, 10), (128,)),
     "paper": ((2, 4, 5, 6), (0.1, 0.7, 1.3, 10), (128, 512)),

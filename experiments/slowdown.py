@@ -2,7 +2,7 @@
 
 from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
-COUNTS = {"smoke": (8,), "laptop": (2, 4, 8), "colab": (2, 4, 8), "paper": (2, 3, 4, 5, 6, 8)}
+COUNTS = {"smoke": (8,), "toy": (2, 4, 8), "laptop": (2, 4, 8), "colab": (2, 4, 8), "paper": (2, 3, 4, 5, 6, 8)}
 FINAL_LOSSES = {1: "3.93", 2: "4.09", 4: "4.24", 8: "4.35"}
 
 

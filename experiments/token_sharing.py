@@ -2,7 +2,13 @@
 
 from compart_jax.sweep import Experiment, Grid
 
-MASSES = {"smoke": (0.5,), "laptop": (0.25, 0.75), "colab": (0.25, 0.5, 0.75), "paper": (0.1, 0.25, 0.5, 0.75, 0.9)}
+MASSES = {
+    "smoke": (0.5,),
+    "toy": (0.25, 0.75),
+    "laptop": (0.25, 0.75),
+    "colab": (0.25, 0.5, 0.75),
+    "paper": (0.1, 0.25, 0.5, 0.75, 0.9),
+}
 
 
 def get_experiment(scale: str) -> Experiment:

@@ -1,9 +1,11 @@
 """Does weight decay push a model that sees translation sequences to merge its compartments?"""
 
+from compart_jax.config import load
 from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_DECAYS = {
     "smoke": ((8,), (0, 0.1)),
+    "toy": ((8,), (0, 0.1)),
     "laptop": ((8,), (0, 0.1, 0.2)),
     "colab": ((6, 8), (0, 0.1, 0.2)),
     "paper": ((2, 3, 4, 5, 6, 8), (0, 0.01, 0.05, 0.1, 0.2)),
@@ -15,10 +17,11 @@ def get_experiment(scale: str) -> Experiment:
     counts, decays = COUNTS_AND_DECAYS[scale]
     nearest = {"compartments": 6 if 6 in counts else 8, "translation.ratio": 0.75}
     decayed = nearest | {"optimizer.weight_decay": decays[-1]}
+    length = {"train.steps": load("c8_weight_decay:toy").train.steps} if scale == "toy" else {}
     return Experiment(
         [
             # Decay changes the loss at c = 1 too, so each decay has its own baseline.
-            Grid("baseline", "baseline", {"optimizer.weight_decay": decays}),
+            Grid("baseline", "baseline", {"optimizer.weight_decay": decays}, settings=length),
             Grid("decay", "c8_weight_decay", {"compartments": counts, "optimizer.weight_decay": decays}),
         ],
         figures=("final_loss", "cost", "curves", "phase_map", "cosine"),

@@ -53,6 +53,7 @@ def core() -> ConfigDict:
 
     data = config.data = Section()
     data.path = "data/fineweb"  # A folder of token shards. Empty means the built-in corpus.
+    data.builtin = "python"  # That corpus: `python`, the standard library, or `markov`, the chain of `toy` scale.
     data.vocab_size = config_dict.FieldReference(16_384)  # V. A manifest decides it; else unset is largest id + 1.
     data.sources = ()  # One per compartment: `corpus` (`data.path`), `generated`, `unigram`, `uniform` or a folder.
     data.pairs = ""  # A folder from `prepare --parallel`, or `generated`. At c = 2, empty sources are its two sides.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from compart_jax.config.sections import assign, origin
+from compart_jax.config.sections import assign, flatten, origin
 
 
 class Change(NamedTuple):
@@ -20,7 +20,7 @@ class Change(NamedTuple):
 
 
 # Oldest first, and only ever added to. A test fails where a packaged config changes without an entry here.
-CHANGES: tuple[Change, ...] = ()
+CHANGES: tuple[Change, ...] = (Change("infonce.draws", 1, 8, ("paper",)),)
 
 
 def revision_of(config: ConfigDict) -> int:
@@ -31,7 +31,9 @@ def at_revision(config: ConfigDict, revision: int) -> ConfigDict:
     """A copy with the defaults of that revision, but for keys that were overridden when it was loaded."""
     config = copy.deepcopy(config)
     for change in reversed(CHANGES[revision : revision_of(config)]):
-        is_default = config[change.key] == change.new and change.key not in origin(config).get("overridden", ())
+        is_default = flatten(config).get(change.key) == change.new and change.key not in origin(config).get(
+            "overridden", ()
+        )
         if is_default and config.scale in change.scales:
             assign(config, change.key, change.old)
     origin(config)["revision"] = min(revision, revision_of(config))

@@ -15,7 +15,7 @@ from compart_jax.config.sections import flatten
 # These change what is stored, or the order of floating-point sums, and nothing else.
 _INCIDENTAL = (
     *("name", "scale", "seed", "model.remat", "train.microbatches", "data.weighting"),
-    *("train.kernel", "train.attention"),
+    *("train.kernel", "train.attention", "data.builtin"),
     *("eval.first", "eval.per_decade", "checkpoint.", "mesh.", "log."),
 )
 # The other keys of these sections count only while the switch is on.

@@ -30,6 +30,7 @@ _FRACTIONS = (
     "word_translation.coverage"
 )
 _CHOICES = {
+    "data.builtin": ("python", "markov"),
     "model.dtype": ("bfloat16", "float32"),
     "model.norm": ("layernorm", "rmsnorm"),
     "model.mlp": ("gelu", "gelu_tanh", "swiglu"),

@@ -55,6 +55,22 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "checkpoint.keep_per_decade": 0,
     },
     "paper": {},
+    "toy": _ON_CPU
+    | {
+        "data.builtin": "markov",
+        "model.size": "3-32",
+        "model.head_size": 16,
+        "model.context": 16,
+        "train.steps": 8000,
+        "train.batch_size": 64,
+        "optimizer.learning_rate": 4e-3,
+        "optimizer.warmup_steps": 100,
+        "eval.rows": 1024,
+        "eval.per_decade": 8,
+        "checkpoint.every": 2000,
+        "checkpoint.keep_per_decade": 0,
+        "log.every": 200,
+    },
 }
 
 SCALES = tuple(_SETTINGS)

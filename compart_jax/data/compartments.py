@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from compart_jax.config import scales
-from compart_jax.data import builtin, languages, pairs, rewritten
+from compart_jax.data import builtin, languages, markov, pairs, rewritten
 from compart_jax.data.corpus import Corpus, open_corpus
 from compart_jax.data.languages import GENERATED, Language
 from compart_jax.data.pairs import SentencePairs
@@ -75,6 +75,8 @@ class Data:
 def open_data(config: ConfigDict) -> Data:
     """The data of a resolved config."""
     names, length, seed = config.data.sources, config.model.context, config.data.seed
+    if config.data.builtin == "markov" and not config.data.path and set(names) & set(OF_THE_CORPUS):
+        return _of_the_chain(config)
     sides = pairs.open_sides(config.data.pairs) if config.data.pairs not in ("", GENERATED) else []
     corpora = {name: _open_named(name) for name in names if name not in _KINDS}
     if set(names) & set(OF_THE_CORPUS) or not corpora:
@@ -130,6 +132,43 @@ def stand_in(config: ConfigDict) -> Data:
     noise = Noise(UNIFORM, np.ones(size, np.int64), config.model.context, config.data.seed)
     paired = pairs.stand_in(config.data.pair_limit) if config.data.pairs else None
     return Data((noise,) * config.compartments, size, [], {"sources": []}, [], end_of_document=0, pairs=paired)
+
+
+def _of_the_chain(config: ConfigDict) -> Data:
+    data, length = config.data, config.model.context
+    if (
+        config.facts.source
+        or data.pairs
+        or config.word_translation.dictionary
+        or set(data.sources) - {CORPUS, UNIGRAM, UNIFORM}
+    ):
+        raise UserError(
+            "This config needs text, and the Markov chain of toy scale has no words. "
+            "Take laptop scale, or name a corpus with --config.data.path."
+        )
+    size = data.vocab_size or markov.DEFAULT_VOCAB_SIZE
+    chain = markov.MarkovChain(size, length, data.seed)
+    counts = {UNIGRAM: chain.token_counts(), UNIFORM: np.ones(size, np.int64)}
+    common: dict[str, Source] = {name: Noise(name, each, length, data.seed) for name, each in counts.items()}
+    sources = tuple(
+        markov.MarkovChain(size, length, data.seed, reader=index * (data.documents == "disjoint"))
+        if name == CORPUS and data.documents != "any"
+        else common.get(name, chain)
+        for index, name in enumerate(data.sources)
+    )
+    mass = config.vocab.shared_mass
+    shared = vocab.tokens_by_mass(counts[UNIGRAM], mass, config.vocab.shared_end) if mass else []
+    record = {
+        "fingerprint": chain.fingerprint,
+        "tokenizer_fingerprint": None,
+        "folder": "the Markov chain",
+        "sources": [chain.fingerprint if name == CORPUS else name for name in data.sources],
+        "shared_tokens": shared,
+        "files": {},
+    }
+    if data.sources[0] == CORPUS:
+        record["entropy_floor"] = chain.loss(chain.validation(config.eval.rows))
+    return Data(sources, size, shared, record, [])
 
 
 def _sides_by_compartment(

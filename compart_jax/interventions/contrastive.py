@@ -23,7 +23,10 @@ class Contrast(Intervention):
         self.flops_per_step = tokens * setting.decoder.block_flops(config.block + 1)
 
     def inputs(self, step: int) -> dict[str, Any]:
-        return self.texts(step) | {
+        return self.texts(step) | self.strengths(step)
+
+    def strengths(self, step: int) -> dict[str, Any]:
+        return {
             "weight": np.float32(self.config.weight * self.setting.mixes_at(step)),
             "temperature": np.float32(self.config.temperature),
         }

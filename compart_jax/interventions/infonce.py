@@ -33,6 +33,13 @@ SPEC = Spec(
             "`text`: one sequence twice, or a pair of `data.pairs`. `people`: a person's biography and Q&A.",
             choices=("text", "people"),
         ),
+        "draws": Key(
+            1,
+            "Draws of n sequences and a pair of compartments in a step. Their losses are averaged.",
+            least=1,
+            most=16,
+            label="{} draws",
+        ),
         "temperature": Key(0.1, "τ, which divides the cosines.", above=0),
         "block": Key(int, "Aligns the output of this layer, from 0. Unset is `eval.block`.", layer=True),
     },
@@ -45,11 +52,24 @@ SPEC = Spec(
 
 
 class InfoNCE(Contrast):
+    def __init__(self, setting: Setting, config: ConfigDict) -> None:
+        super().__init__(setting, config)
+        self.flops_per_step *= config.draws
+
+    def inputs(self, step: int) -> dict[str, Any]:
+        count = self.config.draws
+        first, *others = (self.texts(step * count + draw) for draw in range(count))
+        return self.strengths(step) | first | {"other_draws": others}
+
     def loss(self, view: StepView) -> tuple[jax.Array, dict[str, jax.Array]]:
+        views = [view, *(view._replace(inputs=view.inputs | texts) for texts in view.inputs["other_draws"])]
+        loss = jnp.stack([self._of_one_draw(each) for each in views]).mean()
+        return view.inputs["weight"] * loss, {"infonce_loss": loss}
+
+    def _of_one_draw(self, view: StepView) -> jax.Array:
         counted = view.inputs.get("counted")
         pooled_2xNxD = jnp.mean(self.hidden(view), axis=2, where=None if counted is None else counted[..., None])
-        loss = contrastive_loss(pooled_2xNxD, view.inputs["temperature"])
-        return view.inputs["weight"] * loss, {"infonce_loss": loss}
+        return contrastive_loss(pooled_2xNxD, view.inputs["temperature"])
 
 
 class OnPeople(InfoNCE):
@@ -65,8 +85,8 @@ class OnPeople(InfoNCE):
                 f"and there are {self._pairs.count}. Lower infonce.rows, or raise facts.count."
             )
 
-    def inputs(self, step: int) -> dict[str, Any]:
-        inputs = super().inputs(step) | {"pair": np.arange(2, dtype=np.int32)}
+    def texts(self, step: int) -> dict[str, Any]:
+        inputs = super().texts(step) | {"pair": np.arange(2, dtype=np.int32)}
         if not self._pairs:  # Noise stands in for the data.
             return inputs | {"counted": np.ones(inputs["tokens"].shape, bool)}
         tokens, counted = self._pairs.at(step, self.config.rows)

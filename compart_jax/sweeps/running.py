@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import filelock
 import jax
 from etils import epath
+from ml_collections import ConfigDict
 
 from compart_jax.distributed import hosts
 from compart_jax.errors import ReportedError, first_line
@@ -20,9 +21,12 @@ from compart_jax.training.workdir import lacks_plugins
 
 _LOCK = ".sweep.lock"
 
+# Trains a config into a folder, and returns why that failed, if it did.
+Trainer = Callable[[ConfigDict, storage.PathLike], str | None]
+
 
 def train_all(
-    runs: Sequence[PlannedRun], workdir: epath.Path, say: Callable[[str], None], quiet: bool
+    runs: Sequence[PlannedRun], workdir: epath.Path, say: Callable[[str], None], trainer: Trainer
 ) -> dict[str, str]:
     """Returns why each failed run failed. A run that another sweep is training is put off to the end, then awaited."""
     failures: dict[str, str] = {}
@@ -42,7 +46,7 @@ def train_all(
             else:
                 say(f"\n{heading}")
                 inherited = f"It starts from {earlier}, which failed." if earlier in failures else None
-                if failure := inherited or _attempt(run, workdir, quiet):
+                if failure := inherited or _attempt(run, workdir, trainer):
                     failures[run.name] = failure
                     say(f"{heading} failed: {failure}")
                     _note_failure(workdir / run.name, failure)
@@ -76,7 +80,7 @@ def _is_finished(run: PlannedRun, workdir: epath.Path) -> bool:
         return False
 
 
-def _attempt(run: PlannedRun, workdir: epath.Path, quiet: bool) -> str | None:
+def _attempt(run: PlannedRun, workdir: epath.Path, trainer: Trainer) -> str | None:
     folder, config = workdir / run.name, run.config(workdir)
     config.log.wandb_group = config.log.wandb_group or (workdir.name if config.log.wandb else "")
 
@@ -87,6 +91,13 @@ def _attempt(run: PlannedRun, workdir: epath.Path, quiet: bool) -> str | None:
 
     try:
         hosts.from_process_zero(tidy)
+    except (ReportedError, OSError) as error:
+        return str(error)
+    return trainer(config, folder)
+
+
+def train_here(config: ConfigDict, folder: storage.PathLike, quiet: bool) -> str | None:
+    try:
         train(config, folder, quiet=quiet)
     except ReportedError as error:
         return str(error)

@@ -9,6 +9,7 @@ import tqdm
 from ml_collections import ConfigDict
 
 from compart_jax.config.spec import Measure
+from compart_jax.data.markov import MarkovChain
 from compart_jax.data.sources import Source, Text
 from compart_jax.facts.summary import fact_lines
 from compart_jax.io import records
@@ -24,6 +25,8 @@ def count(number: float) -> str:
 
 
 def _describe(source: Source, name: str, config: ConfigDict) -> str:
+    if isinstance(source, MarkovChain):
+        return f"a Markov chain, whose own loss is {source.loss(source.validation(config.eval.rows)):.4f}"
     if not isinstance(source, Text):
         return f"{name} noise"
     names = {"corpus": config.data.path or "Python's standard library", "generated": "a generated language"}

@@ -43,6 +43,7 @@ def test_c8_infonce_at_paper_scale_is_the_protocol():
         "optimizer.weight_decay": 0,
         "infonce.weight": 1,
         "infonce.rows": 32,
+        "infonce.draws": 8,
         "infonce.temperature": 0.1,
         "infonce.block": 4,
         "eval.block": 4,

@@ -37,4 +37,4 @@ def test_the_classifier_descends_and_the_model_ascends_at_the_weight(parts):
     assert loss(jax.tree.map(lambda x, grad: x - 0.01 * grad, own, own_grad), hidden)[0][0] < before
     # Along the reversed gradient g = -w dL/dh, a step of -g raises the loss by |g|^2 / w.
     rise = (loss(own, hidden - 10 * hidden_grad)[0][0] - before) / 10
-    assert rise == pytest.approx(np.sum(hidden_grad**2) / 0.5, rel=0.05)
+    assert rise == pytest.approx(float(np.sum(hidden_grad**2)) / 0.5, rel=0.05)

@@ -26,6 +26,20 @@ def test_the_flops_are_those_of_both_renderings_up_to_the_layer(small):
     assert infonce.flops_per_step == 2 * 8 * 16 * 6 * 12 * 32**2
 
 
+@pytest.mark.slow
+def test_the_draws_of_a_step_are_averaged(small):
+    single, double = (support.build("c8_infonce", small | {"infonce.draws": count}) for count in (1, 2))
+    params = jax.jit(single.decoder.init)(jax.random.key(0))
+
+    def losses(built, *steps):
+        infonce = plugins.interventions(built)["infonce"]
+        loss = jax.jit(lambda inputs: infonce.loss(StepView(params, built.vocab, None, [], {}, inputs))[0])
+        return [loss(infonce.inputs(step)) for step in steps], infonce.flops_per_step
+
+    (first, second), flops = losses(single, 2, 3)
+    assert first != second and losses(double, 1) == ([pytest.approx((first + second) / 2)], 2 * flops)
+
+
 def test_alignment_adds_its_loss_times_its_weight(small):
     built = support.build("c8", small | {"alignment.weight": 0.25})
     alignment = plugins.interventions(built)["alignment"]

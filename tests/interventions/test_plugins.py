@@ -49,7 +49,7 @@ def run(loaded, folder, **axes):
 def test_no_other_file_names_an_intervention_s_keys(name):
     keys = "|".join(map(re.escape, SWITCHES[name].keys))
     naming = [path.name for path in PACKAGE.rglob("*.py") if re.search(rf"(?<![a-z_])({keys})\b", path.read_text())]
-    assert set(naming) <= {f"{name}.py"}
+    assert set(naming) <= {f"{name}.py", "history.py"}
     with without(name):
         assert not SWITCHES[name].keys.keys() & config.loading.flatten(resolving.resolve(config.default())).keys()
 

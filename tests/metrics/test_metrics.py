@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from unittest import mock
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 from compart_jax import draws
 from compart_jax.data import builtin
+from compart_jax.metrics import scoring
 from compart_jax.text import tokenizers
 from compart_jax.training import plugins
 from tests import support
@@ -18,7 +20,7 @@ from tests import support
 @pytest.fixture(scope="module")
 def evaluated():
     # Eleven rows fill no whole batch, so the padding must not count.
-    built = support.build("c8_translation", {"compartments": 3, "eval.rows": 11}, device_count=2)
+    built = support.build("c8_translation", {"compartments": 3, "eval.rows": 11, "eval.block": 0}, device_count=2)
     random = np.random.default_rng(0)
     params = jax.tree.map(lambda x: random.normal(0, 0.3, x.shape).astype(np.float32), built.decoder.shapes())
     record = {key: value for metric in plugins.metrics(built).values() for key, value in metric(params).items()}
@@ -43,15 +45,23 @@ def test_validation_loss_and_bits_per_byte(evaluated):
     assert record["bits_per_byte_by_compartment"] == pytest.approx(losses.sum((1, 2)) / math.log(2) / size, rel=1e-5)
 
 
+def test_each_compartment_is_validated_on_its_own_source(tmp_path):
+    keys = {"data.path": support.write_corpus(tmp_path), "compartments": 2, "data.sources": "corpus,uniform"}
+    built = support.build("c8", keys | {"model.size": "1-32"})
+    with mock.patch.object(scoring.Scorer, "__call__", lambda self, params, rows: rows.tokens_BxL[:, 1:]):
+        found = plugins.metrics(built)["validation_loss"]({})["val_loss_by_compartment"]
+    assert found == [source.validation(16)[:, 1:].mean() for source in built.data.sources] and found[0] != found[1]
+
+
 def test_cosine(evaluated):
     record, text, plain = evaluated
     hidden = [np.array(plain(text + 1024 * j, np.full_like(text, j))[1]) for j in range(3)]
     by_layer = np.mean([optax.cosine_similarity(a, b) for a, b in itertools.combinations(hidden, 2)], axis=(0, 2, 3))
     assert record["cosine_by_layer"] == pytest.approx(by_layer, abs=1e-5)
-    assert record["cosine"] == pytest.approx(by_layer[1], abs=1e-5)
+    assert record["cosine"] == pytest.approx(by_layer[0], abs=1e-5)
 
     def mean_cosine(pairs):
-        return np.mean([optax.cosine_similarity(a[1], b[1]) for a, b in pairs])
+        return np.mean([optax.cosine_similarity(a[0], b[0]) for a, b in pairs])
 
     unrelated = ((a, np.roll(b, 32, axis=1)) for a, b in itertools.combinations(hidden, 2))
     centered = itertools.combinations([x - x.mean((1, 2), keepdims=True) for x in hidden], 2)

@@ -96,7 +96,7 @@ def test_the_drift_probe_keeps_each_compartments_offset_and_nothing_else(swept, 
     assert copied.loss - copied["own ids"] == pytest.approx(np.log(8), abs=0.1)
 
 
-@pytest.mark.parametrize("scale", ["laptop", "colab", "paper"])
+@pytest.mark.parametrize("scale", ["toy", "laptop", "colab", "paper"])
 @pytest.mark.parametrize("name", NAMES)
 def test_every_point_is_a_valid_run_with_the_papers_parameter_count(name, scale, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

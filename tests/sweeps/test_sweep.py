@@ -62,7 +62,7 @@ def trained(monkeypatch):
 
 def test_names_are_those_of_existing_folders():
     assert name_of("baseline:paper") == "c1-89bbd75a16"
-    assert name_of("c8_infonce:paper", {"train.loss": "fast"}) == "c8-infonce1-fast-e04f1dfcc0"
+    assert name_of("c8_infonce:paper", {"train.loss": "fast", "infonce.draws": 1}) == "c8-infonce1-fast-e04f1dfcc0"
 
 
 @pytest.mark.parametrize(
