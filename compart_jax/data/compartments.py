@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Data:
     end_of_document: int | None = None
     study: Study | None = None
     # By the kind of file, lines that show a user what was read from it.
-    understood: dict[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    understood: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     pairs: SentencePairs | None = None
 
     @property

@@ -81,6 +81,9 @@ class Display:
                 f"  words    {translation['entries']:,} entries cover {translation['coverage']:.1%} of the words of "
                 f"compartment 1, and change its tokens by {translation['token_growth']:+.1%}"
             )
+        for kind, lines in setting.data.understood.items():
+            for line in lines:
+                self.say(f"  {kind:<9}{line}")
         if run["dtype"] != config.model.dtype:
             self.warn(f"this GPU has no {config.model.dtype}, so matmuls are {run['dtype']}.")
         for note in setting.data.notes:
