@@ -3,7 +3,6 @@
 They lie well above the papers' runs. docs/limits.md lists them.
 """
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -54,7 +53,7 @@ def check_each(flat: Mapping[str, Any], keys: Mapping[str, Key]) -> None:
     for name, key in keys.items():
         most, values = of(name, key), flat.get(name)
         for value in values if isinstance(values, tuple | list) else [values]:
-            if most is not None and isinstance(value, numbers.Real) and most < value:
+            if most is not None and isinstance(value, int | float) and value > most:
                 raise UserError(f"{name} must be at most {most:,}, not {value:,}.")
 
 
