@@ -1,6 +1,7 @@
 """Any measure of a condition by its name: those that are logged, and those that the analysis derives."""
 
 import functools
+import statistics
 import weakref
 
 import pandas as pd
@@ -94,6 +95,15 @@ def by_seed(results: Results, condition: Condition, measure: str) -> dict[int, f
     if measure == "first_loss":
         return {seed: run.evaluations[0]["loss"] for seed, run in condition.finished.items()}
     return facts.by_seed(condition, measure) if measure in facts.MAIN else condition.final(measure)
+
+
+def untrained(results: Results, condition: Condition, measure: str) -> float | None:
+    """The mean at step 0 of a measure on sentence pairs, which shared names and lengths alone can raise."""
+    if f"{measure}_shuffled_by_layer[0]" not in results.logged or condition.after or condition["init.weights"]:
+        return None
+    series = [run.series(measure) for run in condition.finished.values()]
+    firsts = [values[0] for steps, values in series if steps.size and steps[0] == 0]
+    return statistics.fmean(firsts) if firsts else None
 
 
 def _of_facts(results: Results) -> dict[str, pd.DataFrame]:

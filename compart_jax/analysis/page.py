@@ -12,7 +12,8 @@ import pandas as pd
 import compart_jax
 from compart_jax.analysis import labels, languages, transitions
 from compart_jax.analysis.results import Results
-from compart_jax.analysis.typeset.cells import Table
+from compart_jax.analysis.runs import Condition
+from compart_jax.analysis.typeset.cells import BASELINE, UNDEFINED, Table
 from compart_jax.sweeps import conditions, ledger
 
 _STATED = (
@@ -89,17 +90,26 @@ def warnings(results: Results) -> Iterator[str]:
     ):
         yield (
             "No baseline was trained in the same way as these runs, so they have no capacity cost or slowdown. "
-            "Sweep c = 1 into this folder too, as with --grid.compartments=1,8, or mark a grid with baseline=True."
+            "Sweep c = 1 into this folder too, as with --grid.compartments=1, or mark a grid with baseline=True."
         )
-    if (
-        any(not each.alone for each in languages.in_runs(results))
-        and len({each.name for each in languages.in_runs(results)}) > 1
-    ):
-        lacking = dict.fromkeys(each.name for each in languages.in_runs(results) if not each.alone)
+    spoken = languages.in_runs(results)
+    lacking = dict.fromkeys(each.name for each in spoken if not each.alone)
+    if lacking and len({each.name for each in spoken}) > 1:
         yield f"No run trains {' or '.join(lacking)} alone, so it has no cost or slowdown. Add one with data.weights."
+    if (epochs := max(map(_epochs, results.conditions))) > 1.05:
+        yield f"Runs read their training text up to {epochs:.1f} times, so overfitting may be part of a difference."
     for style in design.styles:
         if not any(design.matches(style.where, each) for each in results.conditions):
             yield f"The style for {labels.of_where(style.where)} matches no condition here."
+
+
+def _epochs(condition: Condition) -> float:
+    """Over the text of compartment 0, or 0 where that is not known."""
+    size, source = condition.of_data("train_tokens"), condition.sources[0]
+    if not size or source != condition[conditions.DATA]:
+        return 0
+    new_text = condition.share(source) * (1 - (condition.note("repeated_text") or 0))
+    return new_text * condition.spent(condition["train.steps"], "tokens") / size
 
 
 def _section(section: Section) -> dict[str, Any]:
@@ -128,7 +138,7 @@ def _section(section: Section) -> dict[str, Any]:
 def _with_long_notes_once(table: Table) -> Table:
     rows, caption = [list(row) for row in table.rows], table.caption
     for index, heading in enumerate(table.headings):
-        noted = [row[index].notes for row in rows if row[index].interval or row[index].one_seed]
+        noted = [row[index].notes for row in rows if row[index].value not in ("", BASELINE, UNDEFINED)]
         for note in noted[0] if len(noted) > 1 else ():
             if len(note) > _LONGEST_REPEATED_NOTE and all(note in each for each in noted):
                 caption += f" {heading}: {note}."

@@ -57,7 +57,7 @@ def write(
         _write_csv(folder / f"{name}.csv", pd.concat(frames[name]) if frames[name] else pd.DataFrame())
     _write_csv(folder / "runs.csv", results.runs)
     if text_width:
-        _write_text(folder / DOCUMENT, latex.document(map(_in_latex, sections), text_width, _GUTTER))
+        _write_text(folder / DOCUMENT, latex.document((_in_latex(each, widths) for each in sections), text_width))
     _write_text(folder / PAGE, page.render(folder.name, results, sections, simulated))
     return folder / PAGE
 
@@ -121,13 +121,12 @@ def _simulation(folder: epath.Path, content: Mapping[str, Any]) -> page.Simulate
     return page.Simulated(anchor, content, _save(figure, folder / FIGURES / anchor))
 
 
-def _in_latex(section: page.Section) -> str:
+def _in_latex(section: page.Section, widths: Mapping[str, float]) -> str:
     ((experiment, design),) = section.results.designs.items()
     floats = [rf"\input{{{TABLES}/{section.anchor}-{table.name}.tex}}" for table in section.tables]
     for image in section.images:
-        wide = image.panels > 1
-        file = f"{FIGURES}/{image.file}-{_TWO_COLUMNS if wide else _ONE_COLUMN}.pdf"
-        floats.append(latex.figure(file, image.caption, image.file, wide))
+        ending = _TWO_COLUMNS if image.panels > 1 else _ONE_COLUMN
+        floats.append(latex.figure(f"{FIGURES}/{image.file}-{ending}.pdf", image.caption, image.file, widths[ending]))
     return latex.section(experiment, " ".join([design.question, *page.warnings(section.results)]), floats)
 
 

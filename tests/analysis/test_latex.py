@@ -34,7 +34,7 @@ def compiled(folder):
 def test_a_report_compiles_with_users_labels_and_embedded_fonts(tmp_path):
     labels = {1: "base_line 100% & more", 2: "[λ×2] #1 {a} <b>", 4: r"*\input{x} ~^", 8: "Русский"}
     styles = [Style({"compartments": c}, label) for c, label in labels.items()]
-    claims = [Claim("50% & up_", "cost", {"compartments": 8}, above=0)]
+    claims = [Claim("$5 is 50% & up_", "cost", {"compartments": 8}, above=0)]
     sweep = Sweep(tmp_path, "my_study №1", **described(styles=styles, claims=claims, figures=["curves", "cost"]))
     for count in labels:
         sweep.add({"compartments": count}, [falling(STEPS, count), falling(STEPS, count**1.01)])
@@ -64,6 +64,6 @@ def test_any_character_compiles_and_a_long_table_is_split(tmp_path):
     characters = "".join(map(chr, [*range(0x530), *range(0x2000, 0x2300), 0x4E2D, 0x1F600]))
     rows = [[Cell(characters[start : start + 20]), Cell("1", "0 to 2")] for start in range(0, len(characters), 20)]
     table = latex.render(Table("all", "Every character", "", ["Text", "Value"], rows))
-    (tmp_path / "report.tex").write_text(latex.document([table], 6.75, 0.25), encoding="utf-8")
+    (tmp_path / "report.tex").write_text(latex.document([table], 6.75), encoding="utf-8")
     text = compiled(tmp_path)[1]
     assert text.count("0 to 2") == len(rows) and "Every character, continued" in text

@@ -17,12 +17,15 @@ if TYPE_CHECKING:
 COSINE_CONTROLS = {"cosine_unrelated": "unrelated texts", "cosine_centered": "centered"}
 _NARROWEST, _WIDEST = 2.5, 20
 
+_THROUGH_TRAINING = ("curves", "compute", "cosine", "by_language")
+_POINTS = ("cost", "final_loss", "language_cost", "extraction")
+_OTHER_SPREADS = {"slowdown": "Bands are 95% intervals over seeds.", "by_layer": "Bands span the seeds."}
 _CAPTIONS = {
-    "curves": "Validation loss against steps. Lines are means over seeds, and bands are 95% intervals.",
+    "curves": "Validation loss against steps.",
     "slowdown": "Steps to reach each loss, over the baseline's. A line ends where any seed stops reaching the loss.",
     "compute": "Validation loss against the FLOPs spent, which counts the larger head and any extra sequences.",
-    "cost": "Capacity cost: final loss minus the baseline's, paired by seed, with 95% intervals.",
-    "final_loss": "Final loss along each setting that varies. Bars are 95% intervals of each mean, not of differences.",
+    "cost": "Capacity cost: final loss minus the baseline's, paired by seed.",
+    "final_loss": "Final loss along each setting that varies. The points are not paired by seed.",
     "phase_map": "Where compartments merge. Cells are means over seeds, and the tables give their intervals.",
     "cosine": "Cosine between the hidden states of one text in two compartments, at layer eval.block.",
     "cosine_by_layer": "The cosine between compartments after each layer, as a mean over seeds.",
@@ -31,8 +34,8 @@ _CAPTIONS = {
     "dose_response": "Multiple-choice accuracy on held-out wordings. Lines that coincide mean that B adds nothing.",
     "extraction": "Exact match by greedy decoding, by the formats in which a person was seen.",
     "by_language": "Each language's validation loss against its own tokens and against FLOPs, beside it trained alone.",
-    "language_cost": "Each language's loss minus that of the language trained alone, with 95% intervals.",
-    "by_layer": "How alike held-out sentences and their translations are after each layer. Bands span the seeds.",
+    "language_cost": "Each language's loss minus that of the language trained alone.",
+    "by_layer": "How alike held-out sentences and their translations are after each layer.",
 }
 
 
@@ -69,12 +72,28 @@ def planned(results: Results) -> list[str | Plot]:
 
 def caption(results: Results, name: str | Plot) -> str:
     chosen = _resolve(results, name, None)
+    text = _subject(results, name, chosen)
+    layers = {c["model.layers"] // 2 if c["eval.block"] is None else c["eval.block"] for c in results.conditions}
+    text = text.replace("layer eval.block", f"layer {min(layers)}") if len(layers) == 1 else text
+    seeds = {min(len(each.finished), 3) for each in results.conditions} - {0}
+    if seeds == {1}:
+        return f"{text} One seed."
+    if chosen in _THROUGH_TRAINING or (isinstance(chosen, Plot) and chosen.against in UNITS):
+        spread = {3: "Bands are 95% intervals over seeds.", 2: "Where there are two seeds, thin lines show both."}
+    elif chosen in _POINTS or isinstance(chosen, Plot):
+        spread = dict.fromkeys((2, 3), "Bars are 95% intervals over seeds.") | {1: "A hollow point has one seed."}
+    else:
+        spread = dict.fromkeys((2, 3), _OTHER_SPREADS[chosen]) if chosen in _OTHER_SPREADS else {}
+    return " ".join([text, *dict.fromkeys(sentence for count, sentence in spread.items() if count in seeds)])
+
+
+def _subject(results: Results, name: str | Plot, chosen: str | Plot) -> str:
     if isinstance(chosen, Plot):
         heading, through_training = estimates.form(results, chosen.measure)[0], chosen.against in UNITS
         heading = "Validation loss" if through_training and chosen.measure == "loss" else heading
         along = labels.axis(chosen.against, results.catalog).replace("flops", "FLOPs")
         declared = results.measures[name].caption if isinstance(name, str) and name in results.measures else ""
-        return chosen.caption or declared or f"{heading} against {along}: means over seeds, with 95% intervals."
+        return chosen.caption or declared or f"{heading} against {along}."
     text = _CAPTIONS[chosen]
     if chosen == "curves" and any(each.after for each in results.conditions):
         text += " A continued run's steps come on top of those that it started from."

@@ -16,6 +16,7 @@ from compart_jax.sweeps.presentation import Plot
 
 Lines = list[list[Condition]]
 
+_CLOSEST = 0.08  # Of the axis. The labels of closer ticks would overlap, so those are spaced evenly.
 _SHIFT = 0.04  # Between the points of one category, so that their bars do not cover each other.
 
 
@@ -49,9 +50,10 @@ def _draw(results: Results, plots: dict[Plot, Lines]) -> Figure:
             drawn = look | {"marker": style.MARKERS[index % len(style.MARKERS)]} | ({} if joined else {"linestyle": ""})
             axes.plot(x, mean, label=style.text(label), **drawn)
             axes.vlines(x, low, high, color=look["color"], linewidth=1)
-        if failed := [place(each) for line in lines for each in line if _has_failed(each)]:
-            at_the_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-            axes.plot(failed, [1] * len(failed), "x", color="black", label="failed", **at_the_top)
+            style.hollow(axes, x, mean, low, drawn["marker"])
+        for position in {place(each) for line in lines for each in line if _has_failed(each)}:
+            halfway = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "center", "rotation": 90}
+            axes.text(position, 0.5, "a condition failed", color="#555555", **halfway)
         heading, form = estimates.form(results, measure)
         named = wanted.axis or (f"final {style.LOSS}" if measure == "loss" else heading)
         axes.set(xlabel=style.text(labels.axis(key, results.catalog)), ylabel=style.text(named))
@@ -100,6 +102,10 @@ def _lay_out(axes: Axes, wanted: Plot, members: Sequence[Condition]) -> tuple[Ca
             positions = given
         elif given.min() > 0:  # A logarithmic axis has no place for 0, so such values stay evenly spaced.
             positions = np.log(given)
+        if wanted.log_x is None and len(given) > 2 and np.diff(positions).min() < _CLOSEST * np.ptp(positions):
+            positions = np.arange(len(values), dtype=float)
+        margin = 0.06 * np.ptp(positions) or 0.5
+        axes.set_xlim(positions[0] - margin, positions[-1] + margin)
     elif key != "model.size":
         axes.set_xlim(-0.5, len(values) - 0.5)
     axes.set(xticks=positions, xticklabels=[style.text(name) for name in values])

@@ -21,6 +21,7 @@ def cost(results: Results) -> Figure | None:
     colours = [results.styled(results.find(name), "color") or style.look(0)["color"] for name in table.condition]
     axes.hlines(range(len(table)), table.low, table.high, color=colours)
     axes.scatter(table.estimate, range(len(table)), color=colours, zorder=3)
+    style.hollow(axes, table.estimate, range(len(table)), table.low)
     axes.set_xlabel(_COST)
     return figure
 

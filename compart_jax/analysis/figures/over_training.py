@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from compart_jax.analysis import intervals, measures
+from compart_jax.analysis import estimates, intervals, measures
 from compart_jax.analysis.figures import COSINE_CONTROLS, style
 from compart_jax.analysis.figures.style import Line
 from compart_jax.analysis.results import Results
@@ -17,11 +18,12 @@ from compart_jax.sweeps.presentation import Plot
 
 _UNITS = {"steps": "step", "tokens": "training tokens", "flops": "training FLOPs"}
 _BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+_SEEDS: dict[str, Any] = {"alpha": 0.45, "linewidths": 0.5}
 _COSINES = {"cosine": "same text"} | COSINE_CONTROLS
 
 
 def curves(results: Results) -> Figure | None:
-    return _against(results, Plot("loss"), close_up=True)
+    return _against(results, Plot("loss"), close_up=style.fits_two_panels())
 
 
 def compute(results: Results) -> Figure | None:
@@ -96,12 +98,17 @@ def cosine_by_layer(results: Results) -> Figure | None:
 
 def mean_line(axes: Axes, x: np.ndarray, values_SxN: np.ndarray, label: str, look: style.Look) -> None:
     """Step 0 has no place on a logarithmic axis, and would flatten the rest on any other."""
-    x, (mean, low, high) = x[x > 0], intervals.means(values_SxN[:, x > 0])
+    x, values = x[x > 0], values_SxN[:, x > 0]
+    mean, low, high = intervals.means(values)
     axes.plot(x, mean, label=label, marker="o" if len(x) == 1 else "", **look)
-    # A wide interval of two seeds must not decide the axis.
-    limits = axes.dataLim.frozen()
-    axes.fill_between(x, low, high, color=look["color"], **_BAND)
-    axes.dataLim.set(limits)
+    if len(values) == 2:
+        # The interval of two seeds is 13 times as wide as they are apart, and would cover the figure.
+        axes.add_collection(LineCollection([np.c_[x, seed] for seed in values], colors=look["color"], **_SEEDS))
+    else:
+        # A wide interval must not decide the axis.
+        limits = axes.dataLim.frozen()
+        axes.fill_between(x, low, high, color=look["color"], **_BAND)
+        axes.dataLim.set(limits)
     axes.autoscale_view()
 
 
@@ -151,12 +158,15 @@ def _against(
     for axes, (title, lines, metric) in zip(panels, shown, strict=False):
         axes.set(title=title, xscale="linear" if wanted.log_x is False else "log")
         _draw(axes, lines, metric, wanted.against)
+        for level in {estimates.untrained(results, line.condition, metric) for line in lines}:
+            if level is not None:
+                axes.axhline(level, color="#555555", linewidth=0.8, linestyle=":", label="control: untrained model")
     if close_up:
         _draw(panels[1], shown[0][1], wanted.measure, wanted.against)
         close_in(panels[1], from_share=1 / 4)
     for axes in panels:
         first_in_row = axes.get_subplotspec().is_first_col()
-        axes.set(xlabel=_UNITS[wanted.against], ylabel=style.wrap(style.text(label), 24) if first_in_row else "")
+        axes.set(xlabel=_UNITS[wanted.against], ylabel=style.wrap(style.text(label), 28) if first_in_row else "")
         if axes.get_xscale() == "log":
             style.log_ticks(axes.xaxis)
         else:

@@ -6,6 +6,7 @@ import contextvars
 import dataclasses
 import itertools
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -81,15 +82,17 @@ def canvas(
     panel_width, height = size or (3.3, 2.6)
     if width := _width.get():
         columns = min(columns, max(1 + (count > 4), int(width / _NARROWEST_PANEL)))
-        height = (
-            height if size else min(height, max(1.45, (0.62 if count < 3 or columns > 1 else 0.45) * width / columns))
-        )
+        height = height if size else min(height, 2.0 if count <= columns else 1.75 if columns > 1 else 1.5)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(width or max(panel_width * columns, 4.6), height * rows + 0.35), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing).ravel().tolist()
     for unused in grid[count:]:
         unused.remove()
     return figure, grid[:count]
+
+
+def fits_two_panels() -> bool:
+    return (_width.get() or math.inf) >= 2 * _NARROWEST_PANEL
 
 
 def canvas_of_rows(names: Sequence[str], count: int = 1, points: int = 1, **sharing: Any) -> tuple[Figure, list]:
@@ -107,6 +110,13 @@ def points(axes: Axes, rows: np.ndarray, table: pd.DataFrame, index: int = 0, la
     """Estimates along the horizontal axis, with their intervals."""
     axes.hlines(rows, table.low, table.high, color=look(index)["color"])
     axes.plot(table.estimate, rows, MARKERS[index], color=look(index)["color"], label=label)
+    hollow(axes, table.estimate, rows, table.low, MARKERS[index])
+
+
+def hollow(axes: Axes, x: Any, y: Any, low: Any, marker: str = "o") -> None:
+    """Marks the points that have no interval, which would otherwise look like the most precise ones."""
+    bare = np.isnan(np.asarray(low, float))
+    axes.scatter(np.asarray(x)[bare], np.asarray(y)[bare], s=7, color="white", marker=marker, linewidths=0, zorder=4)
 
 
 def look(index: int) -> Look:
@@ -261,7 +271,14 @@ def text(words: str) -> str:
 
 
 def wrap(label: str, characters: int = 38) -> str:
-    return textwrap.fill(label, max(characters, 12), break_on_hyphens=False)
+    """After a comma where that is enough, so that a setting stays beside its value."""
+    characters, lines = max(characters, 12), [""]
+    for part in re.split("(?<=,) ", label):
+        if len(joined := f"{lines[-1]} {part}" if lines[-1] else part) <= characters or not lines[-1]:
+            lines[-1] = joined
+        else:
+            lines.append(part)
+    return "\n".join(textwrap.fill(line, characters, break_on_hyphens=False) for line in lines)
 
 
 def titles_fit(figure: Figure) -> None:

@@ -12,5 +12,5 @@ def table(results: Results, name: str = "results", format: str = "markdown") -> 
     for kind, given, choices in (("table", name, contents.TABLES), ("format", format, _FORMATS)):
         if given not in choices:
             raise UserError(f"There is no {kind} '{given}'. {suggest(given, choices)}")
-    found = contents.TABLES[name](results)
+    found = contents.build(results, name)
     return _FORMATS[format](found) if found.rows else None

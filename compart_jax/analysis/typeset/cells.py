@@ -4,7 +4,7 @@ import dataclasses
 import string
 from collections.abc import Sequence
 
-UNDEFINED = "undefined"
+UNDEFINED, BASELINE = "undefined", "baseline"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +34,10 @@ class Table:
         def marked(cell: Cell, notes: Sequence[str]) -> Cell:
             return Cell(cell.value, cell.interval, [letters.setdefault(note, _letter(len(letters))) for note in notes])
 
-        filled = [[notes_of(cell) for cell in column if cell.value] for column in zip(*self.rows, strict=True)]
+        filled = [
+            [notes_of(cell) for cell in column if cell.value not in ("", BASELINE)]
+            for column in zip(*self.rows, strict=True)
+        ]
         common = [[note for note in own[0] if all(note in each for each in own)] if own else [] for own in filled]
         headings = [marked(Cell(heading), notes) for heading, notes in zip(self.headings, common, strict=True)]
         rows = [

@@ -1,6 +1,7 @@
 """What each table of a report holds."""
 
 import collections
+import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,14 +12,13 @@ from compart_jax.analysis import estimates, facts, labels, languages, measures, 
 from compart_jax.analysis.claims import verdicts
 from compart_jax.analysis.intervals import ONE_SEED
 from compart_jax.analysis.results import Results
-from compart_jax.analysis.runs import Condition
-from compart_jax.analysis.typeset.cells import UNDEFINED, Cell, Table
+from compart_jax.analysis.typeset.cells import BASELINE, UNDEFINED, Cell, Table
 from compart_jax.facts import estimators
-from compart_jax.sweeps import ledger
 
 Row = Mapping[Any, Any]
 
 _INTERVALS = "Means over seeds, with 95% intervals."
+_NO_INTERVALS = "Each value is from one seed, so it has no interval."
 _MAIN = ("loss", "cost", "recovered", "slowdown", "cleq", "cleq_curve", "extraction")
 _DOSES = ("optimizer.weight_decay", "vocab.shared_mass")
 _OF_LANGUAGES = {
@@ -39,7 +39,22 @@ _RANKC_GROUPS = {
 
 
 def all_of(results: Results) -> list[Table]:
-    return [table for build in TABLES.values() if (table := build(results)).rows]
+    return [table for name in TABLES if (table := build(results, name)).rows]
+
+
+def build(results: Results, name: str) -> Table:
+    """A table in which nothing has an interval says so once."""
+    table = TABLES[name](results)
+    cells = [cell for row in table.rows for cell in row]
+    if any(cell.interval for cell in cells) or not any(cell.one_seed for cell in cells):
+        return table
+    rows = [[dataclasses.replace(cell, one_seed=False) for cell in row] for row in table.rows]
+    caption = (
+        table.caption.replace(_INTERVALS, _NO_INTERVALS)
+        if _INTERVALS in table.caption
+        else f"{table.caption} {_NO_INTERVALS}"
+    )
+    return dataclasses.replace(table, rows=rows, caption=caption)
 
 
 def _verdicts(results: Results) -> Table:
@@ -72,14 +87,14 @@ def _results(results: Results) -> Table:
     if "cost" in shown:
         for each in results.conditions:
             if any(results.baseline(other) is each for other in results.conditions if other is not each):
-                columns[estimates.FORMS["cost"][0]].setdefault(each.name, Cell("baseline"))
+                columns[estimates.FORMS["cost"][0]].setdefault(each.name, Cell(BASELINE))
     if "slowdown" in shown:
         ratios = frames["slowdown"].dropna(subset="flops_ratio").set_index("condition").flops_ratio
         in_flops = {name: Cell(f"{ratio:.2f}×") for name, ratio in ratios.items()}
         ordered = list(columns.items())
         ordered.insert(shown.index("slowdown") + 1, ("Slowdown in FLOPs", in_flops))
         columns = {heading: column for heading, column in ordered if column}
-    seeds = {each.name: _seeds(each) for each in results.conditions}
+    seeds = {each.name: Cell(f"{len(each.finished)} of {len(each.runs)}") for each in results.conditions}
     caption = f"{_INTERVALS} Losses and costs are in nats a token."
     return _by_condition(results, "results", "Results", caption, {"Seeds": seeds} | columns)
 
@@ -94,11 +109,13 @@ def _measures(results: Results) -> Table:
 def _languages(results: Results) -> Table:
     by_row: dict[tuple[str, str], dict[str, Cell]] = collections.defaultdict(dict)
     table = languages.by_language(results)
-    shown = [key for key in _OF_LANGUAGES if table[table.measure == key].estimate.notna().any()]
+    shown = [key for key in _OF_LANGUAGES if _says_something(table[table.measure == key])]
+    several_alone = (table[table.alone != ""].groupby("language").alone.nunique() > 1).any()
     for row in table[table.measure.isin(shown)].to_dict("records"):
         unit, details = row["measure"].rpartition("_")[2], []
         if row["measure"].startswith("cost"):
-            details = [f"against {row['alone']}", f"at {row['at']:.3g} {'FLOPs' if unit == 'flops' else unit}"]
+            details = [f"at {row['at']:.3g} {'FLOPs' if unit == 'flops' else unit}"]
+            details += [f"against {row['alone']}"] if several_alone else []
         elif row["measure"].startswith("slowdown"):
             details = [f"at loss {row['at']:g}"]
         by_row[row["language"], row["label"]][row["measure"]] = _cell(row, _OF_LANGUAGES[row["measure"]][1], details)
@@ -211,12 +228,7 @@ def _by_condition(
 
 
 def _says_something(frame: pd.DataFrame) -> bool:
-    return bool((frame.note != measures.NO_BASELINE).any())
-
-
-def _seeds(condition: Condition) -> Cell:
-    failed = sum(run.state == ledger.FAILED for run in condition.runs.values())
-    return Cell(f"{len(condition.finished)} of {len(condition.runs)}", notes=[f"{failed} failed"] if failed else [])
+    return any(not note.startswith((measures.NO_BASELINE, languages.NOT_ALONE, "not measured")) for note in frame.note)
 
 
 def _column(results: Results, key: str) -> dict[str, Cell]:
@@ -234,6 +246,8 @@ def _column(results: Results, key: str) -> dict[str, Cell]:
             details = [f"at loss {row['loss']:g}"]
         elif key == "transition_step":
             details = _enclosure(row)
+        elif (level := estimates.untrained(results, results.find(row["condition"]), key)) is not None:
+            details = [f"untrained {estimates.form(results, key)[1].format(level)}"]
         if 1 < row["seeds"] < finished[row["condition"]]:
             details.append(f"{row['seeds']} paired seeds")
         cells[row["condition"]] = _cell(row, estimates.form(results, key)[1], details)

@@ -21,7 +21,7 @@ _ENCODER = latexencode.UnicodeToLatexEncoder(
             {ord(mark): f"{{{mark}}}" for mark in "[]*'-"}
             | {ord(mark): rf"\ensuremath{{\{name}}}" for mark, name in {"×": "times", "÷": "div", "·": "cdot"}.items()}
             | {ord("→"): r"\ensuremath{\rightarrow}", ord("|"): r"\ensuremath{|}", ord("-"): "-{}"}
-            | {ord("`"): r"\`{}", ord('"'): r"\texttt{\symbol{34}}"},
+            | {ord("$"): r"\ensuremath{\$}", ord("`"): r"\`{}", ord('"'): r"\texttt{\symbol{34}}"},
         ),
         "defaults",
     ],
@@ -31,7 +31,7 @@ _ENCODER = latexencode.UnicodeToLatexEncoder(
 # The second argument is a transliteration. A document with fonts for the script defines the command as its first.
 _NONLATIN = r"\providecommand{\nonlatin}[2]{#2}"
 _LONGEST_LINE = 26  # A longer text wraps.
-_MOST_LINES = 44  # A float has to fit on a page.
+_MOST_LINES = 38  # A float has to fit on a page.
 
 
 def escape(text: str) -> str:
@@ -63,11 +63,10 @@ def render(table: Table, key: str = "") -> str:
     return r"% Needs \usepackage{array,booktabs,graphicx}." + "\n" + "".join(floats)
 
 
-def figure(file: str, caption: str, key: str, wide: bool) -> str:
-    kind = "figure*" if wide else "figure"
-    include = rf"\includegraphics[width=\linewidth,height=0.85\textheight,keepaspectratio]{{{file}}}"
-    lines = [rf"\begin{{{kind}}}[tp]", r"\centering", include, rf"\caption{{{escape(caption)}{_label('fig', key)}}}"]
-    return "\n".join([*lines, rf"\end{{{kind}}}", ""])
+def figure(file: str, caption: str, key: str, width: float) -> str:
+    include = rf"\includegraphics[width={width:g}in,height=0.85\textheight,keepaspectratio]{{{file}}}"
+    lines = [r"\begin{figure}[htp]", r"\centering", include, rf"\caption{{{escape(caption)}{_label('fig', key)}}}"]
+    return "\n".join([*lines, r"\end{figure}", ""])
 
 
 def section(title: str, text: str, contents: Iterable[str]) -> str:
@@ -76,13 +75,11 @@ def section(title: str, text: str, contents: Iterable[str]) -> str:
     return "\n".join([rf"\section*{{{escape(title)}}}", escape(text), "", *listed, r"\clearpage", ""])
 
 
-def document(sections: Iterable[str], text_width: float, gutter: float) -> str:
-    """In two columns, so that every figure is set at the size at which it was drawn."""
+def document(sections: Iterable[str], text_width: float) -> str:
     preamble = [
-        r"\documentclass[twocolumn]{article}",
-        r"\usepackage{array,booktabs,graphicx}",
-        rf"\usepackage[textwidth={text_width:g}in,textheight=9in,columnsep={gutter:g}in]{{geometry}}",
-        _NONLATIN,
+        r"\documentclass{article}",
+        r"\usepackage{array,booktabs,flafter,graphicx}",
+        rf"\usepackage[textwidth={text_width:g}in,textheight=9in]{{geometry}}",
     ]
     return "\n".join([*preamble, r"\begin{document}", *sections, r"\end{document}", ""])
 
@@ -98,8 +95,10 @@ def _float(table: Table, caption: str) -> str:
         r">{\raggedright\arraybackslash}p{13em}" if wrapped else "l" if index < table.text_columns else "r"
         for index, wrapped in enumerate(wraps)
     ]
+    # Without a gap, an interval would seem to belong to the next row.
+    between_rows = "\n\\addlinespace[3pt]\n" if max(map(_lines, rows)) > 1 else "\n"
     lines = [
-        r"\begin{table*}[tp]",
+        r"\begin{table*}[htp]",
         _NONLATIN,
         r"\centering",
         rf"\caption{{{caption}}}",
@@ -109,7 +108,7 @@ def _float(table: Table, caption: str) -> str:
         r"\toprule",
         _row(map(_heading, headings)),
         r"\midrule",
-        *(_row(map(_cell, row)) for row in rows),
+        between_rows.join(_row(map(_cell, row)) for row in rows),
         r"\bottomrule",
         r"\end{tabular}}",
     ]
