@@ -76,6 +76,8 @@ def of(results: Results, condition: Condition, measure: str) -> Estimate:
 
 def difference(results: Results, condition: Condition, other: Condition, measure: str) -> Estimate:
     """Paired by seed."""
+    if differing := [key for key in measures.VALIDATION_KEYS if condition[key] != other[key]]:
+        return undefined(f"the two differ in {differing[0]}, so they validate on other text")
     sides = [of(results, each, measure) for each in (condition, other)]
     # Leaving out a seed in which the measure is undefined could favour either side.
     if lacking := [side for side in sides if not side.seeds and side.note != IS_BASELINE]:

@@ -20,6 +20,7 @@ from compart_jax.sweeps import ledger
 
 NO_BASELINE = "no baseline was trained in the same way"
 NO_PAIR = "no seed has finished on both sides"
+VALIDATION_KEYS = ("model.context", "eval.rows")  # They decide which text the loss is measured on.
 _FAR_BEHIND = 1.0  # In nats.
 
 
@@ -151,7 +152,7 @@ def _pairs(results: Results, baseline: str | None) -> list[tuple[Condition, Cond
     results.require_one_text()
     chosen = None if baseline is None else results.find(baseline)
     for condition in results.conditions if chosen else ():
-        for key in ("model.context", "eval.rows"):
+        for key in VALIDATION_KEYS:
             if chosen and condition[key] != chosen[key]:
                 raise UserError(f"{condition.name} and {chosen.name} differ in {key}, so they validate on other text.")
     pairs = [(condition, chosen or results.baseline(condition)) for condition in results.conditions]

@@ -58,6 +58,8 @@ def write(
     _write_csv(folder / "runs.csv", results.runs)
     if text_width:
         _write_text(folder / DOCUMENT, latex.document((_in_latex(each, widths) for each in sections), text_width))
+    elif (folder / DOCUMENT).exists():
+        say(f"warning: {DOCUMENT} and the figures for a paper are from an earlier report. --paper renews them.")
     _write_text(folder / PAGE, page.render(folder.name, results, sections, simulated))
     return folder / PAGE
 

@@ -6,8 +6,10 @@ import pytest
 from compart_jax import analysis
 from compart_jax.analysis.claims import judge
 from compart_jax.analysis.intervals import Estimate
+from compart_jax.cleq import Rate
 from compart_jax.config.catalog import Catalog
 from compart_jax.errors import UserError
+from compart_jax.io import records
 from compart_jax.sweep import Claim, Experiment, Grid, Plot, Style
 from tests.analysis.made_up import STEPS, Sweep, described, falling
 
@@ -85,6 +87,22 @@ def test_merging_is_judged_by_the_centered_cosine_and_a_run_without_it_is_marked
     assert merged.estimate.notna().tolist() == [False, True]
     assert ["raw cosine" in note for note in (*table.note, *merged.note)] == [False, True] * 2
     assert analysis.transition(analysis.load(tmp_path), metric="cosine").estimate.notna().all()
+
+
+def test_claims_on_facts_take_each_seeds_own_rate(tmp_path):
+    clones, measures = C2 | {"facts.source": "fictive"}, ("cleq", "cleq_curve", "rankc")
+    claims = [
+        Claim("", name, {"soft_mapping.share": 0.5}, minus={"soft_mapping.share": 0}, above=0) for name in measures
+    ]
+    sweep = Sweep(tmp_path, **described(claims=claims))
+    for share, rates in ((0, (0, 20)), (0.5, (30, 51))):
+        name = sweep.add(clones | {"soft_mapping.share": share}, [BASE] * 2)
+        for seed, rate in enumerate(rates):
+            by_method = {"linear": Rate(rate, 0, 99).as_json(), "curve": Rate(rate / 2, 0, 99).as_json()}
+            found = {"cleq": {"B->A": by_method}, "rankc": {"A-B": {"all": rate / 100}}}
+            records.write_summary(tmp_path / f"{name}-seed{seed}", found)
+    table = verdicts(tmp_path)
+    assert table.estimate.tolist() == pytest.approx([30.5, 15.25, 0.305]) and set(table.verdict) == {"shows"}
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,20 @@ def test_a_run_on_the_second_language_has_no_cost_in_the_first(sweep):
     assert "never trains on compartment 0" in analysis.capacity_cost(results).note[0]
 
 
+def test_retrieval_stands_beside_its_controls(sweep):
+    rising = np.linspace(0.1, 0.9, len(STEPS))
+    lists = {
+        f"{name}{kind}_by_layer": [scale * np.c_[rising, rising / 2]]
+        for name in ("retrieval", "mutual_retrieval", "cka")
+        for kind, scale in (("", 1), ("_shuffled", 0.01))
+    }
+    sweep.add(BOTH, curves(falling(STEPS), falling(STEPS)), retrieval=[rising], **lists)
+    results = analysis.load(sweep.folder)
+    trained, shuffled, untrained = (line.get_ydata() for line in analysis.figure(results, "by_layer").axes[0].lines[:3])
+    assert [*trained, *shuffled, *untrained] == pytest.approx([0.9, 0.45, 0.009, 0.0045, 0.1, 0.05])
+    assert "untrained 0.10" in analysis.table(results, "measures")
+
+
 def test_rankc_is_averaged_over_seeds_beside_its_controls():
     def run(seed, value):
         groups = {"all": value, "unseen": 0.4, "seen_in_one": None, "seen_in_both": 0.9, "chance": 0.35}

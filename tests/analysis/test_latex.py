@@ -35,7 +35,7 @@ def test_a_report_compiles_with_users_labels_and_embedded_fonts(tmp_path):
     labels = {1: "base_line 100% & more", 2: "[λ×2] #1 {a} <b>", 4: r"*\input{x} ~^", 8: "Русский"}
     styles = [Style({"compartments": c}, label) for c, label in labels.items()]
     claims = [Claim("$5 is 50% & up_", "cost", {"compartments": 8}, above=0)]
-    sweep = Sweep(tmp_path, "my_study №1", **described(styles=styles, claims=claims, figures=["curves", "cost"]))
+    sweep = Sweep(tmp_path, "моё_study №1", **described(styles=styles, claims=claims, figures=["curves", "cost"]))
     for count in labels:
         sweep.add({"compartments": count}, [falling(STEPS, count), falling(STEPS, count**1.01)])
     report(tmp_path, paper=True, quiet=True)

@@ -1,6 +1,7 @@
 """A user's labels, order, colours and plots, and tables in Markdown."""
 
 import html
+import itertools
 import re
 
 import numpy as np
@@ -82,6 +83,17 @@ def test_the_experiments_file_restyles_a_stored_sweep(tmp_path):
     )
     page = report(tmp_path / "sweep", experiment=tmp_path / "made_up.py", quiet=True).read_text(encoding="utf-8")
     assert "against One" in page and "The figure absent-by-steps is not drawn" in page
+
+
+def test_a_grid_without_baselines_gets_panels_colours_and_no_empty_columns(sweep):
+    for rate, batch in itertools.product((1e-4, 1e-3, 1e-2, 1e-1, 1), (8, 16)):
+        sweep.add(C8 | {"optimizer.learning_rate": rate, "train.batch_size": batch}, [BASE])
+    results = analysis.load(sweep.folder)
+    panels = analysis.figure(results, "compute").axes
+    assert [axes.get_title() for axes in panels] == ["train.batch_size = 8", "train.batch_size = 16"]
+    assert len({line.get_color() for line in panels[0].lines}) == 5
+    table = analysis.table(results)
+    assert "| Condition | Seeds | Final loss |\n" in table and table.count("one seed") == 1
 
 
 def test_the_entropy_floor_is_drawn_and_in_view(tmp_path):

@@ -55,7 +55,7 @@ def _draw(results: Results, plots: dict[Plot, Lines]) -> Figure:
             halfway = {"transform": axes.get_xaxis_transform(), "ha": "center", "va": "center", "rotation": 90}
             axes.text(position, 0.5, "a condition failed", color="#555555", **halfway)
         heading, form = estimates.form(results, measure)
-        named = wanted.axis or (f"final {style.LOSS}" if measure == "loss" else heading)
+        named = wanted.axis or ("final loss (nats)" if measure == "loss" else heading)
         axes.set(xlabel=style.text(labels.axis(key, results.catalog)), ylabel=style.text(named))
         if wanted.log_y:
             style.log_scale(axes)

@@ -45,7 +45,7 @@ MARKERS = "osD^vP"
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255")
 _DASHES = ("-", "--", "-.")
 # For the scripts that Matplotlib's own font lacks, on Linux, macOS and Windows.
-_OTHER_FONTS = ("Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Arial Unicode MS", "Microsoft YaHei")
+_OTHER_FONTS = ("WenQuanYi Zen Hei", "Droid Sans Fallback", "Arial Unicode MS", "Microsoft YaHei", "Noto Sans CJK JP")
 _MOST_IN_A_PANEL = 9
 # In inches.
 _CHARACTER, _LINE, _NARROWEST_PANEL = 0.06, 0.145, 2.1
@@ -82,7 +82,7 @@ def canvas(
     panel_width, height = size or (3.3, 2.6)
     if width := _width.get():
         columns = min(columns, max(1 + (count > 4), int(width / _NARROWEST_PANEL)))
-        height = height if size else min(height, 2.0 if count <= columns else 1.75 if columns > 1 else 1.5)
+        height = height if size else min(height, 2.0 if count <= columns else 1.9 if columns > 1 else 1.7)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(width or max(panel_width * columns, 4.6), height * rows + 0.35), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, **sharing).ravel().tolist()

@@ -80,6 +80,7 @@ def document(sections: Iterable[str], text_width: float) -> str:
         r"\documentclass{article}",
         r"\usepackage{array,booktabs,flafter,graphicx}",
         rf"\usepackage[textwidth={text_width:g}in,textheight=9in]{{geometry}}",
+        _NONLATIN,
     ]
     return "\n".join([*preamble, r"\begin{document}", *sections, r"\end{document}", ""])
 
