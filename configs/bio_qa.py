@@ -1,6 +1,6 @@
 """Howe & Wingate's biography study: some people are seen only in biographies, some only in Q&A, some in both.
 
-The formats share one vocabulary. With --config.vocab.offset=true each has its own.
+The formats have a shared vocabulary. With --config.vocab.offset=true each has its own.
 """
 
 from compart_jax.config import ConfigDict, default, override

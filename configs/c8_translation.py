@@ -1,4 +1,4 @@
-"""Eight compartments, with half of the rows showing one text in two of them."""
+"""Eight compartments, with half of the sequences showing one text in two of them."""
 
 from compart_jax.config import ConfigDict, default
 

@@ -1,4 +1,4 @@
-"""A second language that is translated word by word into the first, with one vocabulary for both.
+"""A second language that is translated word by word into the first, with a shared vocabulary.
 
 The second language is a generated one. For a real one, name its shards, its dictionary and facts in both:
 --config.data.sources=data/en,data/ar --config.word_translation.dictionary=FILE --config.facts.source=FILE

@@ -64,7 +64,7 @@ def core() -> ConfigDict:
     data.seed = config_dict.placeholder(int)  # Decides the order of sequences, and every draw for a batch.
 
     vocab = config.vocab = Section()
-    vocab.offset = True  # Gives each compartment its own ids. False makes one vocabulary for all.
+    vocab.offset = True  # Gives each compartment its own ids. False makes a shared vocabulary.
     vocab.permute = False  # Shuffles the ids within each compartment but the first.
     vocab.permutation_seed = 0  # Apart from `seed`, so that weights carry over between seeds.
     vocab.shared_mass = 0.0  # Compartments share the tokens that make up this fraction of the training text.

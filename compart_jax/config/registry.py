@@ -98,7 +98,7 @@ def with_plugins_of(config: ConfigDict, other: ConfigDict) -> ConfigDict:
     for each in of_config(other):
         if each.path and each.path.stem not in own:
             config = copy.deepcopy(config)
-            add_plugin(config, each.path, **{leaf: key.value for leaf, key in each.entry.spec.keys.items()})
+            add_plugin(config, each.path, **({} if each.entry.declared else origin(other[each.entry.name])))
             for key in each.entry.keys:
                 assign(config, key, other[key])
     return config

@@ -78,7 +78,7 @@ def _documents(source: bytes) -> Iterator[str]:
 
 
 def _build(files: list[bytes], vocab_size: int, folder: pathlib.Path) -> None:
-    # In order of hash, so that the first validation rows come from all over the library.
+    # In order of hash, so that the first validation sequences come from all over the library.
     documents = sorted({document for source in files for document in _documents(source)}, key=hashing.position)
     job = pipeline.Job(
         inputs={"Python's standard library": [_Documents(documents)]},

@@ -33,7 +33,7 @@ _KINDS = (*OF_THE_CORPUS, UNIFORM)
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    sources: tuple[Source, ...]  # One a compartment. Those that take turns at one sequence have the same object.
+    sources: tuple[Source, ...]  # One a compartment. Those that take turns at one order have the same object.
     vocab_size: int
     shared_tokens: list[int]
     record: dict[str, Any]  # What config.json says of the data.
@@ -93,7 +93,7 @@ def open_data(config: ConfigDict) -> Data:
             return Text(what.corpus, what.span, size, length, seed)
         return Noise(what, first.token_counts(size) if what == UNIGRAM else np.ones(size, np.int64), length, seed)
 
-    # A source of its own gives a compartment the sequence from its start, and so the same rows as the others.
+    # A source of its own gives a compartment the order from its start, and so the same text as the others.
     apart = config.data.documents == "identical"
     sources = tuple(source(spoken.get(index, name), index * apart) for index, name in enumerate(names))
     mass, end = config.vocab.shared_mass, config.vocab.shared_end

@@ -1,4 +1,4 @@
-"""The kinds of source. Each gives rows of base ids as a pure function of their places."""
+"""The kinds of source. Each gives sequences of base ids as a pure function of their indices."""
 
 import functools
 from typing import Protocol
@@ -14,22 +14,20 @@ from compart_jax.errors import UserError
 
 class Source(Protocol):
     def rows(self, purpose: str, places: np.ndarray) -> np.ndarray:
-        """Int32 training rows at these places of an endless sequence. Each purpose has a sequence of its own."""
+        """Int32 training sequences at these indices of an endless order. Each purpose has an order of its own."""
 
     def validation(self, most: int) -> np.ndarray:
-        """Up to `most` rows that are the same for every seed."""
+        """Up to `most` sequences that are the same for every seed."""
 
 
 class Text:
-    """The whole rows in a span of a corpus's training tokens."""
+    """The whole sequences in a span of a corpus's training tokens."""
 
     def __init__(self, corpus: Corpus, span: range, vocab_size: int, length: int, seed: int) -> None:
         self._first_row = -(-span.start // length)
         for name, stream in (("training", range(self._first_row * length, span.stop)), ("validation", corpus.val)):
             if len(stream) < length:
-                raise UserError(
-                    f"{corpus.folder} has {len(stream)} {name} tokens, less than one row of model.context={length}."
-                )
+                raise UserError(f"{corpus.folder} has {len(stream)} {name} tokens, fewer than model.context={length}.")
         self.corpus, self._vocab_size, self._length = corpus, vocab_size, length
         self.epoch_rows = span.stop // length - self._first_row
         self._order = functools.cache(lambda purpose: RowOrder(seed, purpose, self.epoch_rows, length))

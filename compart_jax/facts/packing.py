@@ -1,4 +1,4 @@
-"""Lays statements out as rows of tokens. A statement is a document of its own, and is never cut."""
+"""Lays statements out as sequences of tokens. A statement is a document of its own, and is never cut."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from compart_jax.errors import UserError
 from compart_jax.facts.study import Study
 from compart_jax.text.tokenizers import Tokenizer
 
-# Stands where no further statement fits in a row.
+# Stands where no further statement fits in a sequence.
 UNFILLED = -2
 _TOKENIZED_AT_ONCE = 2**14
 MAX_EXPOSURES = 20_000_000  # Each is worded and tokenized before the run starts.
@@ -51,11 +51,11 @@ class FactRows:
         self.count = repeats * len(order)
 
     def at(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows at these indices, from 0 to `count`, and the language of each."""
+        """The sequences at these indices, from 0 to `count`, and the language of each."""
         return self._rows[indices % len(self._rows)], self._languages[indices % len(self._rows)]
 
     def _pack(self, language: int, doses_F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One language's rows, and the time of each, from 0 to 1."""
+        """One language's sequences, and the time of each, from 0 to 1."""
         facts = np.repeat(np.arange(len(doses_F)), doses_F)
         exposures = np.arange(len(facts)) - np.repeat(np.cumsum(doses_F) - doses_F, doses_F)
         times = (exposures + draws.uniform(self._seed, f"times {language}", np.arange(len(facts)))) / doses_F[facts]

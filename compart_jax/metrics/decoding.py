@@ -14,7 +14,7 @@ class Greedy:
         self._next_tokens = scoring.InBatches(setting, self._likeliest)
 
     def __call__(self, params: Params, rows: Rows, lengths_B: np.ndarray, stops_B: np.ndarray) -> np.ndarray:
-        """The rows' tokens, each continued from its length to its stop with its own compartment's likeliest ids."""
+        """The sequences, each continued from its length to its stop with its own compartment's likeliest ids."""
         tokens, lengths_B = rows.tokens_BxL.copy(), lengths_B.copy()
         while len(going := np.flatnonzero(lengths_B < stops_B)):
             inputs = Rows(tokens[going], rows.compartments_BxL[going]), lengths_B[going].astype(np.int32)

@@ -1,4 +1,4 @@
-"""Next-token targets, and the exact loss at each position of any number of rows."""
+"""Next-token targets, and the exact loss at each position of any number of sequences."""
 
 import operator
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def in_compartment(tokens_BxL: np.ndarray, compartment: int) -> Rows:
 
 
 class InBatches:
-    """Maps `function(params, vocab, *inputs)` over any number of rows.
+    """Maps `function(params, vocab, *inputs)` over any number of sequences.
 
     A batch has the size of a training microbatch, so it needs no more memory than the step.
     """

@@ -52,7 +52,7 @@ def test_the_order_covers_a_corpus_of_many_windows():
         (lambda shard: shard.write_bytes(shard.read_bytes()[:-2]), "truncated: it holds 4,095 of 4,096"),
         (lambda shard: shard.write_bytes(b"text" * 999), "not a token shard"),
         (lambda shard: shard.write_bytes(shard.read_bytes()[:-2] + b"\x40\0"), "train_000.bin holds id 64"),
-        (lambda shard: shards.write_shard(shard, np.arange(5), 64), "less than one row"),
+        (lambda shard: shards.write_shard(shard, np.arange(5), 64), "fewer than model.context"),
         (lambda shard: describe(shard.parent, train_tokens=9000), "a shard is missing"),
         (lambda shard: describe(shard.parent, format_version=2), "Upgrade compart_jax"),
         (lambda shard: (shard.parent / shards.UNFINISHED).touch(), "only partly prepared"),
