@@ -9,7 +9,7 @@ from compart_jax.config import ConfigDict, load, override
 BY_SCALE = {
     # Nothing to prepare: the generated language stands in for the second.
     "smoke": {"data.pairs": "generated"},
-    "laptop": {"facts.doses": (0, 10, 30, 90)},
+    "laptop": {"facts.doses": (0, 10, 40, 200)},
 }
 
 
