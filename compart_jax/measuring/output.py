@@ -5,7 +5,6 @@ import pathlib
 from collections.abc import Iterator
 from typing import Any
 
-import matplotlib
 import numpy as np
 from etils import epath
 
@@ -63,7 +62,7 @@ def _figures(result: records.Record) -> dict[str, bytes]:
     if "compartment_probe_by_layer" in result:
         figures["probes"] = probes.draw(label, result, result["untrained"])
     files = {}
-    with matplotlib.rc_context(style.SETTINGS):
+    with style.applied():
         for name, figure in figures.items():
             for kind in ("png", "pdf"):
                 figure.savefig(content := io.BytesIO(), format=kind, dpi=150)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import matplotlib
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
@@ -23,7 +22,7 @@ _PANELS = (
 def draw(label: str, trained: Measures, untrained: Measures) -> Figure:
     """The measures are as `measure` returns them."""
     colour = style.look(0)["color"]
-    with matplotlib.rc_context(style.SETTINGS):
+    with style.applied():
         figure, panels = style.canvas(len(_PANELS), sharey=True)
         for axes, (title, name, control) in zip(panels, _PANELS, strict=True):
             axes.plot(trained[f"{name}_by_layer"], color=colour, marker="o", label=style.text(label), zorder=3)
