@@ -83,7 +83,7 @@ def _keep_freed_memory() -> None:
 def unused_gpu_warning() -> str | None:
     """For a JAX that runs on the CPU: what to say if there is an NVIDIA GPU, and the user did not turn it off."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if hidden or jax.config.jax_platforms or not (program := shutil.which("nvidia-smi")):
+    if hidden or jax.config.values["jax_platforms"] or not (program := shutil.which("nvidia-smi")):
         return None
     try:
         query = [program, "--query-gpu=name", "--format=csv,noheader"]
@@ -93,8 +93,8 @@ def unused_gpu_warning() -> str | None:
     if not names:
         return None
     return (
-        f"this machine has a GPU ({names[0].strip()}), but JAX runs on the CPU. Install its CUDA support with "
-        f'pip install "jax[cuda12]=={jax.__version__}" (Linux or WSL), or set JAX_PLATFORMS=cpu to stay on the CPU.'
+        f"this machine has a GPU ({names[0].strip()}), but JAX runs on the CPU. On Linux or WSL, install the extra "
+        f'.[cuda], or run pip install "jax[cuda12]=={jax.__version__}". To stay on the CPU, set JAX_PLATFORMS=cpu.'
     )
 
 

@@ -1,6 +1,5 @@
 """What a run does about a GPU: one that JAX does not use, one without bfloat16, and a lack of memory."""
 
-import os
 import subprocess
 import sys
 import types
@@ -56,8 +55,9 @@ def test_starting_on_the_cpu_beside_a_gpu_warns(nvidia_smi):
 )
 def test_no_warning_where_the_cpu_was_chosen_or_there_is_no_gpu(nvidia_smi, monkeypatch, script, platforms, visible):
     nvidia_smi(script)
-    monkeypatch.setitem(os.environ, "CUDA_VISIBLE_DEVICES", visible)
-    monkeypatch.setattr(devices, "jax", types.SimpleNamespace(config=types.SimpleNamespace(jax_platforms=platforms)))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    settings = types.SimpleNamespace(values={"jax_platforms": platforms})
+    monkeypatch.setattr(devices, "jax", types.SimpleNamespace(config=settings))
     assert devices.unused_gpu_warning() is None
 
 

@@ -37,7 +37,6 @@ class PallasGpu:
     stages: int = 2
     interpret: bool = False
     most_stored: int = 2**28
-    warps: int = 0
 
     def __call__(
         self, positions: Positions, head_VxD: jax.Array, used_rows: jax.Array, combine: Combine, with_grads: bool
@@ -88,9 +87,7 @@ class _Blocks:
         return self._call(_logit_grads_kernel, programs, output)(used_rows, head_VxD, *inputs)
 
     def _call(self, kernel: Callable, programs: int, outputs: Any) -> Callable:
-        options = triton.CompilerParams(
-            num_warps=self.sizes.warps or self.sizes.staying // 16, num_stages=self.sizes.stages
-        )
+        options = triton.CompilerParams(num_warps=self.sizes.staying // 16, num_stages=self.sizes.stages)
         return pl.pallas_call(
             functools.partial(kernel, self),
             outputs,

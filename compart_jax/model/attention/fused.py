@@ -39,7 +39,9 @@ def on_tpu(
     block = math.gcd(padded, 512)
     kernel = splash.make_splash_mha_single_device(
         splash.MultiHeadMask([splash.CausalMask((padded, padded))] * heads),
-        block_sizes=splash.BlockSizes(*[block] * 8),
+        block_sizes=splash.BlockSizes(
+            block, block, block_q_dkv=block, block_kv_dkv=block, block_q_dq=block, block_kv_dq=block
+        ),
         interpret=interpret,
     )
     segments = None if documents_BxL is None else splash.SegmentIds(documents_BxL, documents_BxL)
@@ -53,20 +55,21 @@ def on_gpu(
     values: jax.Array,
     documents_BxL: jax.Array | None,
     interpret: bool = False,
-    blocks: tuple = (64, 64, 64, 64, 64, 64),
 ) -> jax.Array:
     """FlashAttention in Pallas."""
     from jax.experimental.pallas.ops.gpu import attention
 
     heads, length, size = queries.shape[1:]
     keys, values = plain.for_each_head(keys, heads), plain.for_each_head(values, heads)
-    *padded, documents_BxL = padding.to_multiple(64, queries, keys, values, documents_BxL)
+    # Some GPUs have only 99 kB of shared memory for the blocks in flight.
+    block = 64 if size * queries.dtype.itemsize <= 128 else 32
+    *padded, documents_BxL = padding.to_multiple(block, queries, keys, values, documents_BxL)
     mixed = attention.mha(
         *(x.swapaxes(1, 2) for x in padded),
         documents_BxL,
         sm_scale=1 / math.sqrt(size),
         causal=True,
-        block_sizes=attention.BlockSizes(*blocks),
+        block_sizes=attention.BlockSizes(*[block] * 6),
         interpret=interpret,
     )
     return mixed.swapaxes(1, 2)[:, :, :length]
