@@ -158,7 +158,7 @@ def _of_the_chain(config: ConfigDict) -> Data:
     )
     mass = config.vocab.shared_mass
     shared = vocab.tokens_by_mass(counts[UNIGRAM], mass, config.vocab.shared_end) if mass else []
-    record = {
+    record: dict[str, Any] = {
         "fingerprint": chain.fingerprint,
         "tokenizer_fingerprint": None,
         "folder": "the Markov chain",

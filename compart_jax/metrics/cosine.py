@@ -50,7 +50,7 @@ class Cosine(Metric):
 
     def __call__(self, params: Params) -> dict[str, Any]:
         inputs = self.setting.replicate(self._inputs)
-        record = {}
+        record: dict[str, Any] = {}
         for name, by_layer in zip(SPEC.measures, np.asarray(self._by_layer(params, *inputs)).tolist(), strict=True):
             record |= {name: by_layer[self.setting.config.eval.block], f"{name}_by_layer": by_layer}
         return record
