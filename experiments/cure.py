@@ -1,0 +1,75 @@
+"""Does a map that is found from unpaired text cure compartments as well as the cures that are told the answer?"""
+
+from typing import Any
+
+from compart_jax.config import load
+from compart_jax.sweep import Claim, Experiment, Grid, Style
+
+# Each label ends with what the method has to be told.
+LABELS = {
+    "plain": "no cure",
+    "induced": "induced map (told nothing)",
+    "true_map": "true map (told the map)",
+    "shuffled_map": "shuffled map (told a wrong map)",
+    "duplication": "init duplication (told the map)",
+    "infonce": "InfoNCE (told pairs)",
+    "forgetting": "active forgetting (told nothing)",
+    "curriculum": "curriculum (told nothing)",
+    "imbalance": "90/10 imbalance (told nothing)",
+}
+CIPHERS = {"vocab.permute": True, "data.documents": "disjoint"}
+# By the end of a grid's name: its config, what it changes there, and the end of its label.
+SETTINGS: dict[str, tuple[str, dict[str, Any], str]] = {
+    "": ("c8", {}, "c = 8"),
+    "_facts": ("clone_facts", {}, "c = 2 with facts"),
+    "_four": ("c8", {"compartments": 4}, "c = 4"),
+    "_noise": ("c8", {"compartments": 2, "data.sources": ("corpus", "uniform")}, "beside noise"),
+}
+
+
+def methods(steps: int, compartments: int) -> dict[str, dict[str, Any]]:
+    quarter, others = steps // 4, compartments - 1
+    return {
+        "plain": {},
+        "induced": {"induced.tie": True},
+        "true_map": {"true_map.tie": True},
+        "shuffled_map": {"true_map.tie": True, "true_map.shuffled": True},
+        "duplication": {"init.duplicate": True},
+        "infonce": {"infonce.weight": 1},
+        # The last tables get half of the run, or they would be judged before they had learnt.
+        "forgetting": {"active_forgetting.every": quarter, "active_forgetting.until": 2 * quarter},
+        "curriculum": {"curriculum.steps": quarter},
+        "imbalance": {"data.weights": (9 * others, *[1] * others)},
+    }
+
+
+def get_experiment(scale: str) -> Experiment:
+    # Facts need words, which the toy scale lacks.
+    endings = {"smoke": [""], "toy": ["", "_four", "_noise"]}.get(scale, list(SETTINGS))
+    grids, styles = [Grid("baseline", "baseline")], []
+    if "_facts" in endings:
+        grids.append(Grid("baseline_facts", "clone_facts", settings={"compartments": 1}))
+        styles.append(Style({"grid": "baseline_facts"}, "c = 1 with facts"))
+    for ending in endings:
+        config, changes, label = SETTINGS[ending]
+        loaded = load(f"{config}:{scale}", changes)
+        count = 4 if scale == "smoke" else 2 if changes else None
+        for name, settings in list(methods(loaded.train.steps, loaded.compartments).items())[:count]:
+            grids.append(Grid(name + ending, config, settings=CIPHERS | changes | settings))
+            styles.append(Style({"grid": name + ending}, f"{LABELS[name]}, {label}"))
+    claims = [
+        Claim("The induced map recovers 95% of the cost at c = 8", "recovered", {"grid": "induced"}, above=0.95),
+        Claim("A shuffled map recovers little of it", "recovered", {"grid": "shuffled_map"}, below=0.25),
+        Claim("Facts transfer under the induced map", "cleq", {"grid": "induced_facts"}, above=80),
+        Claim("They do not under a shuffled map", "cleq", {"grid": "shuffled_map_facts"}, above=-30, below=30),
+        Claim(
+            "Beside noise it does no harm", "cost", {"grid": "induced_noise"}, minus={"grid": "plain_noise"}, below=0.03
+        ),
+    ]
+    names = {grid.name for grid in grids}
+    return Experiment(
+        grids,
+        figures=("cost", "curves", "slowdown", "compute", *["cleq"] * ("_facts" in endings)),
+        styles=styles,
+        claims=[claim for claim in claims if claim.where["grid"] in names],
+    )
