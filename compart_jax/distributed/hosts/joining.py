@@ -5,9 +5,8 @@ import sys
 from typing import Any
 
 import jax
-from jax._src.clusters import cloud_tpu_cluster
 
-from compart_jax.distributed.hosts import watch
+from compart_jax.distributed.hosts import jax_internals, watch
 from compart_jax.errors import ReportedError, UserError, first_line
 
 _DETECT = "COMPART_JAX_DISTRIBUTED"
@@ -38,7 +37,7 @@ def _options() -> dict[str, Any] | None:
     detect = os.environ.get(_DETECT, "")
     if detect not in ("", "0", "1"):
         raise UserError(f"{_DETECT} is '{detect}'. Set it to 1 or 0.")
-    return {} if detect == "1" or (not detect and _on_a_pod()) else None
+    return {} if detect == "1" or (not detect and jax_internals.on_a_pod()) else None
 
 
 def _explicit_options() -> dict[str, Any]:
@@ -67,19 +66,8 @@ def _whole_number(name: str, least: int) -> int:
     return int(text)
 
 
-def _on_a_pod() -> bool:
-    """JAX asks the metadata server only where it has found TPU chips on the PCI bus."""
-    if "tpu" not in (jax.config.values["jax_platforms"] or ""):
-        return False
-    clusters = cloud_tpu_cluster.GkeTpuCluster, cloud_tpu_cluster.GceTpuCluster
-    try:
-        return any(cluster.is_env_present() and cluster.get_process_count() > 1 for cluster in clusters)
-    except (OSError, ValueError):  # Hosted notebooks have chips, but no such metadata.
-        return False
-
-
 def _initialize(options: dict[str, Any], timeout: int) -> None:
-    # That service would take over SIGTERM. `run.signals` does its job, for Ctrl-C too.
+    # That service would take over SIGTERM. `training.signals` does its job, for Ctrl-C too.
     jax.config.update("jax_enable_preemption_service", False)
     print(f"Waiting up to {3 * timeout} s for all hosts to join.", file=sys.stderr, flush=True)
     try:

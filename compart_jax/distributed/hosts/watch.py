@@ -1,4 +1,8 @@
-"""Ends every host when one fails or falls silent, even a host that is stuck in a collective."""
+"""Ends every host when one fails or falls silent, even a host that is stuck in a collective.
+
+JAX's own heartbeat ends them too, but with SIGABRT and a C++ stack, and it cannot pass on a host's error message. It is
+left the one case that this cannot cover: the loss of the coordinator's host.
+"""
 
 import atexit
 import contextlib
@@ -9,12 +13,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import jax
-from jax._src import distributed
 
 from compart_jax import errors
+from compart_jax.distributed.hosts import jax_internals
 
 # How long a host waits for others that are alive but busy.
 PATIENCE_SECONDS = 1800
@@ -29,9 +33,8 @@ class Watch:
     """A thread that talks to the key-value store of JAX's coordinator, which needs no device."""
 
     def __init__(self, timeout: int) -> None:
-        state = distributed.global_state
-        self.client: Any = state.client
-        self.index, self.count, self.timeout = state.process_id, state.num_processes, timeout
+        self.client, self.index, self.count = jax_internals.coordinator()
+        self.timeout = timeout
         self.announced: tuple[int, str] | None = None
         self._finished, self._leaving = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._watch, name="host watch", daemon=True)
@@ -103,7 +106,7 @@ current: Watch | None = None
 
 def start(timeout: int) -> None:
     global current
-    if current is None and distributed.global_state.num_processes > 1:
+    if current is None and jax_internals.coordinator()[2] > 1:
         current = Watch(timeout)
         atexit.register(current.finish)
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
