@@ -15,10 +15,11 @@ from tests.platforms import empty_wheels
 
 _KERNEL = {"ipykernel", "nbclient", "pip"}
 _ACCELERATOR = re.compile(r"libtpu|jax-cuda.*|nvidia-.*")
-# No kernel has imported these before the notebook installs, so raising them needs no restart.
-_MAY_CHANGE = re.compile(rf"jax|jaxlib|flax|{_ACCELERATOR.pattern}")
+# No kernel has imported these before the notebook installs, so changing them needs no restart.
+_MAY_CHANGE = re.compile(rf"jax|jaxlib|flax|tensorflow-metadata|{_ACCELERATOR.pattern}")
 _PREPARE = """
 import random
+import tensorflow_datasets.core
 from compart_jax.prepare import prepare
 
 _words = random.Random(0).choices([f"w{number}é" for number in range(200)], k=40_000)
@@ -69,7 +70,7 @@ def run(path, folder, source=""):
     changed = {
         name: f"{version} to {after.get(name)}" for name, version in before.items() if after.get(name) != version
     }
-    print(f"Of Colab's packages, the notebook raised: {changed}")
+    print(f"Of Colab's packages, the notebook changed: {changed}")
     assert all(map(_MAY_CHANGE.fullmatch, changed)), "It would need a restart, or break Colab's other packages."
     plugins = [name for name in before if name.startswith(("libtpu", "jax-cuda"))]
     assert plugins and changed.keys() >= set(plugins), "The accelerator's plug-in was left behind."
