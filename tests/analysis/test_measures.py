@@ -23,7 +23,7 @@ def rows(measure, sweep, *arguments, **options):
     return measure(analysis.load(sweep.folder), *arguments, **options).set_index("label").to_dict("index")
 
 
-def test_slowdown_is_the_ratio_of_steps_at_every_loss_and_states_the_arithmetic(sweep):
+def test_slowdown_is_the_ratio_of_steps_at_every_loss_and_states_the_flops(sweep):
     sweep.add({}, [BASE])
     sweep.add(C8, [falling(STEPS, 5)], flops=3000)
     table = analysis.slowdown(analysis.load(sweep.folder), [5.5, 5.0, 4.4])

@@ -15,7 +15,7 @@ from compart_jax.data.compartments import stand_in
 from compart_jax.io import files, records
 from compart_jax.report import report
 from compart_jax.sweep import sweep
-from compart_jax.sweeps import design, planning, points
+from compart_jax.sweeps import design, planning, points, presentation
 from compart_jax.training import plugins
 from compart_jax.training.input_pipeline import Batches
 from compart_jax.training.step import Step
@@ -33,6 +33,14 @@ PARAMETERS = {"8-32": 1.1, "8-64": 2.5, "8-128": 5.8, "8-256": 14.7, "8-512": 41
 def planned(name, scale):
     experiment = design.load(f"{name}:{scale}", scale)
     return experiment, planning.conditions_of(points.expand(experiment, {}, {}, ()), dry_run=True)
+
+
+def unmatched(experiment, found):
+    """What its quotes and claims speak of, and no condition is."""
+    wheres = [each.where for each in (*experiment.paper, *experiment.claims)]
+    wheres += [claim.minus for claim in experiment.claims if claim.minus]
+    described = [(each.settings, [grid.name for grid in each.grids], each.catalog) for each in found]
+    return [where for where in wheres if not any(presentation.matches(where, *each) for each in described)]
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +110,7 @@ def test_every_point_is_a_valid_run_with_the_papers_parameter_count(name, scale,
     monkeypatch.chdir(tmp_path)
     experiment, found = planned(name, scale)
     assert len(found) >= 3 and {each.resolved.scale for each in found} == {scale}
-    for quote in experiment.paper if scale == "paper" else ():
-        assert any(
-            quote.speaks_of(each.settings, [grid.name for grid in each.grids], each.catalog) for each in found
-        ), quote
+    assert scale != "paper" or not unmatched(experiment, found)
     for config in (each.resolved for each in found if scale == "paper"):
         count, width, size = config.compartments, config.model.width, config.data.vocab_size
         blocks = count if config.vocab.offset else 1
@@ -176,8 +181,4 @@ def test_the_experiments_on_facts_run_through_sweep_and_report(tmp_path):
 @pytest.mark.parametrize("name", FACT_NAMES)
 def test_every_point_on_facts_is_a_valid_run(name, scale, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    experiment, found = planned(name, scale)
-    for quote in experiment.paper:
-        assert any(
-            quote.speaks_of(each.settings, [grid.name for grid in each.grids], each.catalog) for each in found
-        ), quote
+    assert not unmatched(*planned(name, scale))

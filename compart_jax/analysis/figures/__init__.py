@@ -19,7 +19,10 @@ _NARROWEST, _WIDEST = 2.5, 20
 
 _THROUGH_TRAINING = ("curves", "compute", "cosine", "by_language")
 _POINTS = ("cost", "final_loss", "language_cost", "extraction")
-_OTHER_SPREADS = {"slowdown": "Bands are 95% intervals over seeds.", "by_layer": "Bands span the seeds."}
+_OTHER_SPREADS = dict.fromkeys(("cleq", "cleq_by_setting", "dose_response"), "Bars are 95% intervals.") | {
+    "slowdown": "Bands are 95% intervals over seeds.",
+    "by_layer": "Bands span the seeds.",
+}
 _CAPTIONS = {
     "curves": "Validation loss against steps.",
     "slowdown": "Steps to reach each loss, over the baseline's. A line ends where any seed stops reaching the loss.",
@@ -77,7 +80,7 @@ def caption(results: Results, name: str | Plot) -> str:
     text = text.replace("layer eval.block", f"layer {min(layers)}") if len(layers) == 1 else text
     seeds = {min(len(each.finished), 3) for each in results.conditions} - {0}
     if seeds == {1}:
-        return f"{text} One seed."
+        return f"{text} One seed{', so bars are over facts' if chosen in ('cleq', 'cleq_by_setting') else ''}."
     if chosen in _THROUGH_TRAINING or (isinstance(chosen, Plot) and chosen.against in UNITS):
         spread = {3: "Bands are 95% intervals over seeds.", 2: "Where there are two seeds, thin lines show both."}
     elif chosen in _POINTS or isinstance(chosen, Plot):
