@@ -3,6 +3,8 @@
 It reads joint ids of training text and nothing else: no permutation, no tokenizer and no pair. See docs/cure.md.
 """
 
+import abc
+import functools
 import json
 import math
 import sys
@@ -72,7 +74,7 @@ SPEC = Spec(
 )
 
 
-class Tying(Intervention):
+class Tying(Intervention, abc.ABC):
     """Gives joint ids one embedding and one row of the head.
 
     Equal rows of the head would leave the model to guess its compartment, at a cost of ln c. So the last dimensions of
@@ -82,13 +84,18 @@ class Tying(Intervention):
 
     runs_last = True  # To see the sequences as they are trained on.
 
-    def __init__(self, setting: Setting, config: ConfigDict, tied_to_CxV: np.ndarray, **records: np.ndarray) -> None:
-        """For each joint id but the marker, `tied_to_CxV` is the one whose rows it takes. `records` are only kept."""
-        super().__init__(setting, config)
-        self._first_state = {"tied_to": tied_to_CxV.astype(np.int32), "spread": np.float32(_FIRST_SPREAD), **records}
+    @abc.abstractmethod
+    def find_map(self) -> dict[str, np.ndarray]:
+        """`tied_to` is C x V: for each joint id but the marker, the one whose rows it takes. The rest is only kept."""
+
+    @functools.cached_property
+    def _map(self) -> dict[str, np.ndarray]:
+        """Found on first use, since a sweep builds the interventions of all its points just to check them."""
+        with jax.ensure_compile_time_eval():
+            return self.find_map()
 
     def initial_own_state(self, params: Params) -> dict[str, jax.Array]:
-        return jax.tree.map(jnp.asarray, self._first_state)
+        return jax.tree.map(jnp.asarray, self._map | {"spread": np.float32(_FIRST_SPREAD)})
 
     def rows(self, rows: Rows, step: int, numbers: np.ndarray) -> Rows:
         if (rows.compartments_BxL != rows.compartments_BxL[:, :1]).any() or (rows.tokens_BxL == MARKER).any():
@@ -130,13 +137,14 @@ class Tying(Intervention):
 
 
 class Induced(Tying):
-    def __init__(self, setting: Setting, config: ConfigDict) -> None:
-        found = _find_map([_count(setting, config, index) for index in range(setting.vocab.compartments)])
+    def find_map(self) -> dict[str, np.ndarray]:
+        setting = self.setting
+        found = _match_all([_count(setting, self.config, index) for index in range(setting.vocab.compartments)])
         if jax.process_count() > 1:
             # Hosts with different processors could round their way to different maps.
             found = multihost_utils.broadcast_one_to_all(found)
         setting.data.notes.extend(_describe_failures(found))
-        super().__init__(setting, config, found.pop("tied_to"), **found)
+        return found
 
     def conclude_own_state(self, own_state: Any) -> tuple[dict[str, Any], dict[str, bytes]]:
         state = jax.device_get(self.setting.jit(lambda whole: whole)(own_state))
@@ -156,7 +164,7 @@ def _count(setting: Setting, config: ConfigDict, compartment: int) -> ciphers.Ne
     return ciphers.Neighbours(joint_NxL - compartment * vocab.base_size, vocab.base_size, config.ids)
 
 
-def _find_map(texts: list[ciphers.Neighbours]) -> dict[str, np.ndarray]:
+def _match_all(texts: list[ciphers.Neighbours]) -> dict[str, np.ndarray]:
     """From the longest text down, each is tied to the first earlier reference that it matches, or becomes one."""
     counts_CxV = np.stack([text.counts_V for text in texts])
     tokens_C, size = counts_CxV.sum(1), counts_CxV.shape[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.hooks import ConfigDict, Key, Setting, Spec
+from compart_jax.hooks import ConfigDict, Key, Spec
 from compart_jax.interventions.induced import Tying, check, describe
 
 
@@ -30,11 +30,15 @@ SPEC = Spec(
 )
 
 
-def intervention(setting: Setting, config: ConfigDict) -> Tying:
-    vocab, seed = setting.vocab, setting.config.init.seed
-    joint_CxV = np.asarray(vocab.encode(np.arange(vocab.base_size), np.arange(vocab.compartments)[:, None]))
-    tied_to = np.arange(vocab.marker)
-    for index in range(1, vocab.compartments):
-        order = draws.permutation(seed, f"shuffled map {index}", vocab.base_size) if config.shuffled else slice(None)
-        tied_to[joint_CxV[index]] = joint_CxV[0, order]
-    return Tying(setting, config, tied_to.reshape(joint_CxV.shape))
+class TrueMap(Tying):
+    def find_map(self) -> dict[str, np.ndarray]:
+        vocab, seed, size = self.setting.vocab, self.setting.config.init.seed, self.setting.vocab.base_size
+        joint_CxV = np.asarray(vocab.encode(np.arange(size), np.arange(vocab.compartments)[:, None]))
+        tied_to = np.arange(vocab.marker, dtype=np.int32)
+        for index in range(1, vocab.compartments):
+            order = draws.permutation(seed, f"shuffled map {index}", size) if self.config.shuffled else np.arange(size)
+            tied_to[joint_CxV[index]] = joint_CxV[0, order]
+        return {"tied_to": tied_to.reshape(joint_CxV.shape)}
+
+
+intervention = TrueMap
