@@ -107,7 +107,7 @@ def _start_blind(half: _Half, other: _Half, size: int) -> np.ndarray:
         return optimize.linear_sum_assignment(discount_hubs(cosines - penalty * distances), maximize=True)[1]
 
     partners = assign(standardized(np.sort(own_4xNxN)), standardized(np.sort(others_4xNxN)), _FIRST_PENALTY)
-    earlier = []
+    earlier: list[bytes] = []
     while len(earlier) < _START_ITERATIONS and partners.tobytes() not in earlier:
         earlier.append(partners.tobytes())
         partners = assign(own_4xNxN, np.take(others_4xNxN, partners, axis=2), _PENALTY)

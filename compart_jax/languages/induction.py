@@ -107,7 +107,7 @@ def _refine(own: WordCounts, other: WordCounts, scores: np.ndarray, bonus: np.nd
         if not len(mutual := np.flatnonzero(partners >= 0)):
             break
         weighted = zip(_VIEW_WEIGHTS, *views, strict=True)
-        cosines = sum(weight * _cosines(*pair, anchors=(mutual, partners[mutual])) for weight, *pair in weighted)
+        cosines = sum(weight * _cosines(ours, theirs, (mutual, partners[mutual])) for weight, ours, theirs in weighted)
         scores = discount_hubs(cosines - penalty) + bonus
     return scores
 

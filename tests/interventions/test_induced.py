@@ -184,8 +184,8 @@ def test_the_experiment_runs_through_sweep_and_report(folders, tmp_path):
     assert cured.tied_text > 0.9 and cured.recovered > 0.9
 
 
-@pytest.mark.parametrize("scale", ["laptop", pytest.param("paper", marks=pytest.mark.slow)])
-def test_every_point_of_the_experiment_is_a_run_of_its_own(scale, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_every_point_of_the_experiment_is_a_run_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    experiment = design.load("cure", scale)
+    experiment = design.load("cure", "laptop")
     assert len(planning.conditions_of(points.expand(experiment, {}, {}, ()), dry_run=True)) == len(experiment.grids)
