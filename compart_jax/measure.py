@@ -65,7 +65,7 @@ def measure(
 
     found, answers = measures_of(loaded)
     result: records.Record = {"format_version": outputs.FORMAT_VERSION, "model": loaded.name, "step": loaded.step}
-    result |= {"inputs": list(map(os.fspath, inputs)), "compartments": list(sides)}
+    result |= {"inputs": [os.fspath(name) for name in inputs], "compartments": list(sides)}
     result |= {"pairs": len(texts), "shortened_pairs": shortened, **found}
     say("Measuring the untrained model, as a control.")
     result["untrained"] = measures_of(loaded.untrained())[0]

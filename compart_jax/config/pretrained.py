@@ -149,7 +149,7 @@ def _rope_keys(description: Description, head_size: int, refuse: Callable[[str, 
     is_neox = description["model_type"] == GPT_NEOX
     base_key, fraction_key = ("rotary_emb_base", "rotary_pct") if is_neox else ("rope_theta", "partial_rotary_factor")
     key = "rope_scaling" if description.get("rope_scaling") else "rope_parameters"
-    rope = description.get(key) or {}
+    rope: Any = description.get(key) or {}
     kind = rope.get("rope_type", rope.get("type", "default"))
     is_llama3 = kind == "llama3" and rope.keys() >= set(LLAMA3_SCALING)
     if (kind != "default" and not is_llama3) or any(isinstance(value, dict) for value in rope.values()):

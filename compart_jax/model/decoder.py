@@ -126,7 +126,7 @@ class Decoder:
     @property
     def block(self) -> BlockConfig:
         heads = self.heads or self.width // self.head_size
-        values = vars(self) | {
+        values: dict[str, Any] = vars(self) | {
             "heads": heads,
             "kv_heads": self.kv_heads or heads,
             "mlp_width": self.mlp_width or 4 * self.width,

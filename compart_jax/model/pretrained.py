@@ -1,6 +1,7 @@
 """A pretrained model in Hugging Face's format: its decoder, tokenizer and weights."""
 
 import functools
+from typing import Any
 
 from compart_jax.config import pretrained as descriptions
 from compart_jax.errors import UserError
@@ -30,7 +31,7 @@ class Pretrained:
 
     def special_ids(self, key: str) -> list[int]:
         """Those under `bos_token_id` or `eos_token_id`, which may hold none, one or a list."""
-        ids = self._description.get(key)
+        ids: Any = self._description.get(key)
         return [each for each in (ids if isinstance(ids, list) else [ids]) if each in range(self.decoder.vocab_size)]
 
     @functools.cached_property
