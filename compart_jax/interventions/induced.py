@@ -4,7 +4,6 @@ It reads joint ids of training text and nothing else: no permutation, no tokeniz
 """
 
 import abc
-import functools
 import json
 import math
 import sys
@@ -88,11 +87,12 @@ class Tying(Intervention, abc.ABC):
     def find_map(self) -> dict[str, np.ndarray]:
         """`tied_to` is C x V: for each joint id but the marker, the one whose rows it takes. The rest is only kept."""
 
-    @functools.cached_property
-    def _map(self) -> dict[str, np.ndarray]:
-        """Found on first use, since a sweep builds the interventions of all its points just to check them."""
-        with jax.ensure_compile_time_eval():
-            return self.find_map()
+    def optax_transformation(self) -> None:
+        """The first hook that a run calls, and outside `jit`, as a broadcast must be.
+
+        The constructor would be too early: a sweep builds the interventions of all its points just to check them.
+        """
+        self._map = self.find_map()
 
     def initial_own_state(self, params: Params) -> dict[str, jax.Array]:
         return jax.tree.map(jnp.asarray, self._map | {"spread": np.float32(_FIRST_SPREAD)})

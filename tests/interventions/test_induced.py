@@ -20,7 +20,7 @@ from compart_jax.sweeps import design, planning, points
 from compart_jax.train import train
 from compart_jax.training import curves, plugins
 from tests import support
-from tests.faults import tiny
+from tests.faults import processes, tiny
 from tests.languages.chains import chain
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -59,7 +59,7 @@ def built(loaded):
 
 def first_map(made):
     (tying,) = plugins.interventions(made).values()
-    return np.asarray(tying.initial_own_state({})["tied_to"])
+    return tying.find_map()["tied_to"]
 
 
 def test_a_run_finds_the_ciphers_ties_by_them_and_keeps_its_map_on_resuming(folders, tmp_path, capsys):
@@ -102,7 +102,7 @@ def test_it_has_no_use_for_the_permutation_the_tokenizer_or_held_out_text(folder
     source = mock.Mock(["rows"], rows=made.data.sources[0].rows, epoch_rows=made.data.sources[0].epoch_rows)
     data = mock.Mock(["sources", "notes"], sources=(source,) * 3, notes=[])
     blind = dataclasses.replace(made, vocab=OnlyEncodes(), data=data)
-    tied_to = np.asarray(induced.intervention(blind, made.config.induced).initial_own_state({})["tied_to"])
+    tied_to = induced.intervention(blind, made.config.induced).find_map()["tied_to"]
 
     joint = np.asarray(made.vocab.joint_by_base_CxV)
     assert (tied_to.ravel()[joint[1:]] == joint[0]).mean() > 0.9
@@ -189,3 +189,12 @@ def test_every_point_of_the_experiment_is_a_run_of_its_own(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     experiment = design.load("cure", "laptop")
     assert len(planning.conditions_of(points.expand(experiment, {}, {}, ()), dry_run=True)) == len(experiment.grids)
+
+
+@pytest.mark.slow
+def test_two_hosts_train_with_the_map_that_one_finds(folders, tmp_path):
+    keys = {"data__sources": ",".join(folders[:2]), "data__vocab_size": V, "induced__tie": True, "train__steps": 2}
+    ended = processes.run(tiny.command("", tmp_path, model__context=32, **keys), hosts=2)
+    assert [host.status for host in ended] == [0, 0], ended
+    stored = json.loads((tmp_path / induced.MAP_FILE).read_text())
+    assert stored["tied_to"] == first_map(built(load(folders[:2]))).tolist() and min(stored["tied_text"]) > 0.98
