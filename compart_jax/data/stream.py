@@ -24,6 +24,8 @@ class TokenStream:
         self.remote = storage.is_remote(parts[0].path)
         # Each map holds a file open, and a corpus can have more shards than a process may open.
         self._mapped = functools.lru_cache(BLOCKS_IN_WINDOW + 32)(self._map)
+        # Its threads start on first use and then stay, since starting them takes longer than a request on a busy host.
+        self._readers = concurrent.futures.ThreadPoolExecutor(_REMOTE_READERS)
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -73,8 +75,7 @@ class TokenStream:
         """`read` for each start and count, many at once."""
         if len(spans) < 2:
             return [self.read(*span) for span in spans]
-        with concurrent.futures.ThreadPoolExecutor(_REMOTE_READERS) as pool:
-            return list(pool.map(lambda span: self.read(*span), spans))
+        return list(self._readers.map(lambda span: self.read(*span), spans))
 
     def _map(self, index: int) -> np.ndarray:
         shard = self.shards[index]
