@@ -98,7 +98,7 @@ def render_pair(setting: Setting, pair: Sequence[np.ndarray], source: int) -> Ro
     """`[marker] text [marker] translation [end of document]`, with both cut alike where that exceeds the context."""
     assert setting.data.pairs
     room = max(setting.config.model.context - 3, 2)
-    texts = setting.data.pairs.shortened(pair, room / sum(map(len, pair)))
+    texts = setting.data.pairs.shortened((pair[0], pair[1]), room / sum(map(len, pair)))
     # A side that is far the shorter keeps one token, which the other makes room for.
     first, second = (ids[: room - 1] for ids in (texts[source], texts[1 - source]))
     tokens = np.concatenate([[MARKER], first, [MARKER], second, [setting.data.end_of_document]])
@@ -119,7 +119,7 @@ class PairedTranslation(Intervention):
         for row in np.flatnonzero(draws.uniform(config.data.seed, "translation rows", indices) < self.config.ratio):
             filled = 0
             for number, source in (divmod(int(pick), 2) for pick in picks[row]):
-                shown = render_pair(self.setting, *pairs.training([number]), source)
+                shown = render_pair(self.setting, pairs.training([number])[0], source)
                 stop = min(length, filled + len(shown.tokens_BxL))
                 tokens[row, filled:stop], compartments[row, filled:stop] = (each[: stop - filled] for each in shown)
                 if (filled := stop) == length:

@@ -13,7 +13,7 @@ from compart_jax.io import storage
 FORMAT_VERSION = 1
 CONFIG, METRICS, SUMMARY, CHECKPOINTS = "config.json", "metrics.jsonl", "summary.json", "checkpoints"
 ANSWERS = "answers.jsonl"
-# In a summary: the names of those numbers of its metrics that no spec declares.
+# In a summary: the names of its metrics' numbers that no spec declares, or that no evaluation holds.
 OTHER_MEASURES = "other_measures"
 
 Record = dict[str, Any]

@@ -132,7 +132,8 @@ class Display:
             self.say(f"{index:>11}  {loss:8.4f}" + (f"  {bits[index]:9.4f}" if bits and bits[index] else ""))
         self.say(f"{'mean':>11}  {summary['val_loss']:8.4f}\n")
         named = {name: measure.axis or measure.label for name, measure in self.measures.items()}
-        for name, label in (named | {name: name for name in summary.get(records.OTHER_MEASURES, ())}).items():
+        named |= {name: named.get(name, name) for name in summary.get(records.OTHER_MEASURES, ())}
+        for name, label in named.items():
             if summary.get(name) is not None:
                 self.say(f"{label:<27}  {summary[name]:.4f}")
         for line in fact_lines(summary):

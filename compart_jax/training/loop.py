@@ -84,9 +84,10 @@ class Loop:
             self._measured |= entries
             for name in files if hosts.is_process_zero() else ():
                 storage.write_whole(self.folder / name, files[name])
-        # The report could not otherwise tell them from the scalars that a step logs.
-        undeclared = [name for name in records.measure_names(self._measured) if name not in self.display.measures]
-        return summary | ({records.OTHER_MEASURES: undeclared} if undeclared else {})
+        # The report knows the declared numbers of an evaluation, and could not tell others from what a step logs.
+        known = self.display.measures.keys() & records.evaluations(self.writer.rows)[-1].keys()
+        others = [name for name in records.measure_names(self._measured) if name not in known]
+        return summary | ({records.OTHER_MEASURES: others} if others else {})
 
     def _after_step(self, step: int, state: State, steps_here: int) -> None:
         schedule = self.schedule
