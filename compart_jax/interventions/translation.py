@@ -1,6 +1,5 @@
 """Turns some sequences into one text in two compartments: `[marker] text in a [marker] text in b`."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -94,7 +93,7 @@ class Translation(Intervention):
         return Rows(*(np.where(chosen[:, None], new, old) for new, old in zip(translated, rows, strict=True)))
 
 
-def render_pair(setting: Setting, pair: Sequence[np.ndarray], source: int) -> Rows:
+def render_pair(setting: Setting, pair: tuple[np.ndarray, np.ndarray], source: int) -> Rows:
     """`[marker] text [marker] translation [end of document]`, with both cut alike where that exceeds the context."""
     assert setting.data.pairs
     room = max(setting.config.model.context - 3, 2)
