@@ -13,7 +13,7 @@ import compart_jax
 from compart_jax.analysis import labels, languages, transitions
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
-from compart_jax.analysis.typeset.cells import BASELINE, UNDEFINED, Table
+from compart_jax.analysis.typeset.cells import BASELINE, UNDEFINED, PrintedTable
 from compart_jax.sweeps import conditions, ledger
 
 _STATED = (
@@ -41,7 +41,7 @@ class Section:
 
     anchor: str
     results: Results
-    tables: Sequence[Table]
+    tables: Sequence[PrintedTable]
     images: Sequence[Image]
     warnings: Sequence[str]
 
@@ -135,7 +135,7 @@ def _section(section: Section) -> dict[str, Any]:
     }
 
 
-def _with_long_notes_once(table: Table) -> Table:
+def _with_long_notes_once(table: PrintedTable) -> PrintedTable:
     rows, caption = [list(row) for row in table.rows], table.caption
     for index, heading in enumerate(table.headings):
         noted = [row[index].notes for row in rows if row[index].value not in ("", BASELINE, UNDEFINED)]

@@ -3,7 +3,7 @@
 from ml_collections import ConfigDict, config_dict
 
 from compart_jax.config import registry, scales
-from compart_jax.config.sections import ModelSection, Section, assign
+from compart_jax.config.sections import ConfigSection, ModelSection, assign
 
 
 def default(scale: str = "paper") -> ConfigDict:
@@ -21,7 +21,7 @@ def core() -> ConfigDict:
 
     Stored runs and sweeps leave these values out, so they never change. A scale or a config may set others.
     """
-    config = Section()
+    config = ConfigSection()
     config.name = "run"  # Names the default run folder. Loading sets it to the config file's name.
     config.scale = "paper"  # Set by `FILE:SCALE`, not by an override.
     config.seed = 0  # The init, data and facts seeds derive from it, unless each is set.
@@ -51,7 +51,7 @@ def core() -> ConfigDict:
     model.dtype = "bfloat16"  # Of matmuls: `bfloat16` or `float32`. Parameters are always float32.
     model.remat = False  # Recomputes each layer in the backward pass, to save memory.
 
-    data = config.data = Section()
+    data = config.data = ConfigSection()
     data.path = "data/fineweb"  # A folder of token shards. Empty means the built-in corpus.
     data.builtin = "python"  # That corpus: `python`, the standard library, or `markov`, the chain of `toy` scale.
     data.vocab_size = config_dict.FieldReference(16_384)  # V. A manifest decides it; else unset is largest id + 1.
@@ -63,19 +63,19 @@ def core() -> ConfigDict:
     data.weighting = "equal"  # `equal`, or `increasing` to weight compartment i by i + 1.
     data.seed = config_dict.placeholder(int)  # Decides the order of sequences, and every draw for a batch.
 
-    vocab = config.vocab = Section()
+    vocab = config.vocab = ConfigSection()
     vocab.offset = True  # Gives each compartment its own ids. False makes a shared vocabulary.
     vocab.permute = False  # Shuffles the ids within each compartment but the first.
     vocab.permutation_seed = 0  # Apart from `seed`, so that weights carry over between seeds.
     vocab.shared_mass = 0.0  # Compartments share the tokens that make up this fraction of the training text.
     vocab.shared_end = "frequent"  # Which tokens are shared first: `frequent` or `rare`.
 
-    init = config.init = Section()
+    init = config.init = ConfigSection()
     init.weights = ""  # A run, its `checkpoints/STEP`, a `.safetensors` file, `hf://OWNER/NAME` or such a folder.
     init.architecture = ""  # A pretrained model whose shape replaces that in `model`. It follows `init.weights`.
     init.seed = config_dict.placeholder(int)  # Decides the initial parameters.
 
-    train = config.train = Section()
+    train = config.train = ConfigSection()
     train.steps = 1_000_000  # 0 evaluates only.
     train.batch_size = 2048  # Sequences a step, over all devices.
     train.microbatches = 1  # Accumulates the gradient over this many parts of a batch, to save memory.
@@ -84,7 +84,7 @@ def core() -> ConfigDict:
     train.kernel = "auto"  # Computes the exact loss: `xla`, `pallas`, or `auto` to time them on an accelerator.
     train.attention = "auto"  # `plain`, `blockwise`, or `auto` for what suits the context and the device.
 
-    optimizer = config.optimizer = Section()
+    optimizer = config.optimizer = ConfigSection()
     optimizer.learning_rate = 2e-5  # AdamW's, after warm-up.
     optimizer.warmup_steps = 1000  # The rate is lr * (step + 1) / (warmup + 1) until then.
     optimizer.schedule = "constant"  # After warm-up: `constant`, or `cosine` down to the last step.
@@ -95,10 +95,10 @@ def core() -> ConfigDict:
     optimizer.epsilon = 1e-8  # Added to the root of that square.
     optimizer.clip_norm = 1.0  # Limit on the gradient's global norm.
 
-    stages = config.stages = Section()
+    stages = config.stages = ConfigSection()
     stages.mixed_steps = config_dict.placeholder(int)  # Interventions that mix compartments end here.
 
-    word_translation = config.word_translation = Section()
+    word_translation = config.word_translation = ConfigSection()
     word_translation.dictionary = ""  # A file, or `generated`, that rewrites compartment 1 word by word. Empty is off.
     word_translation.reverse = False  # Reads the dictionary backwards, if its headwords are in compartment 0's words.
     word_translation.language = ""  # Compartment 1's, such as `ar`, to look up inflected words. Empty takes them as is.
@@ -106,7 +106,7 @@ def core() -> ConfigDict:
     word_translation.quality = 1.0  # The fraction of its entries that stay right. 0 is the shuffled control.
     word_translation.coverage = 1.0  # The fraction of its entries that are used. 0 only transliterates.
 
-    facts = config.facts = Section()
+    facts = config.facts = ConfigSection()
     facts.source = ""  # Facts to train on and ask about: `fictive`, `biographies` or a file. Empty is off.
     facts.count = 2048  # Fictive facts or people to invent. A file brings its own number.
     facts.doses = (0, 20, 100, 1000)  # Times that a fact is seen in a language. Each combination gets a group of facts.
@@ -115,25 +115,25 @@ def core() -> ConfigDict:
     facts.latin_names = False  # Keeps their invented names in Latin letters in Russian and Arabic too.
     facts.seed = config_dict.placeholder(int)  # Decides the facts, their doses and when each is seen.
 
-    biographies = config.biographies = Section()
+    biographies = config.biographies = ConfigSection()
     biographies.formats = "split"  # By population: `split`. For all who are seen: `biography`, `qa` or `both`.
     biographies.sentences = 6  # Attributes in one document: 1, 2, 3 or 6.
 
-    evaluation = config.eval = Section()
+    evaluation = config.eval = ConfigSection()
     evaluation.rows = 8192  # At most this many consecutive windows of the validation text.
     evaluation.block = config_dict.placeholder(int)  # The layer whose output gives `cosine`. Unset is layers // 2.
     evaluation.first = 10  # Evaluations are at step 0, log-spaced from this step on, and at the last.
     evaluation.per_decade = 10  # Evaluations for each factor of ten in steps.
 
-    checkpoint = config.checkpoint = Section()
+    checkpoint = config.checkpoint = ConfigSection()
     checkpoint.every = 5000  # Steps between checkpoints to resume from. The newest two stay.
     checkpoint.keep_per_decade = 2  # Log-spaced checkpoints, from step 100 on, that stay for good. 0 keeps none.
 
-    mesh = config.mesh = Section()
+    mesh = config.mesh = ConfigSection()
     mesh.fsdp = config_dict.placeholder(int)  # Devices that share each parameter. Unset: as the model's size needs.
     mesh.vocab = config_dict.placeholder(int)  # Devices that split the vocabulary. The rest are data-parallel.
 
-    log = config.log = Section()
+    log = config.log = ConfigSection()
     log.every = 100  # Steps between records of training loss and speed.
     log.tensorboard = True  # Writes TensorBoard events beside `metrics.jsonl`.
     log.wandb = False  # Sends the metrics to Weights & Biases too. It needs the extra `wandb`.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict, config_dict
 
 from compart_jax.config.catalog import Catalog, Entry
-from compart_jax.config.sections import Section, assign, flatten, origin
+from compart_jax.config.sections import ConfigSection, assign, flatten, origin
 from compart_jax.config.spec import Key, Spec
 from compart_jax.errors import UserError, suggest
 from compart_jax.io import files
@@ -79,7 +79,7 @@ def add_plugin(config: ConfigDict, path: str | os.PathLike[str], **settings: Any
         for each in replaced:
             _remove_keys(config, each)
         if not entry.declared:
-            config[entry.name] = Section(settings)
+            config[entry.name] = ConfigSection(settings)
             origin(config[entry.name]).update(config[entry.name].to_dict())
         else:
             add_keys(config, [entry])
@@ -109,7 +109,7 @@ def add_keys(config: ConfigDict, entries: Iterable[Entry]) -> None:
     for entry in entries:
         for leaf, key in entry.spec.keys.items():
             if entry.section not in config:
-                config[entry.section] = Section()
+                config[entry.section] = ConfigSection()
             section = config[entry.section]
             if leaf in section:
                 raise UserError(f"{entry.name} declares the key {entry.section}.{leaf}, which the config has already.")

@@ -12,7 +12,7 @@ from compart_jax.errors import UserError
 SIZES = ("8-32", "8-64", "8-128", "8-256", "8-512", "24-1792")
 
 
-class Section(ConfigDict):
+class ConfigSection(ConfigDict):
     """Takes `1e6` for a whole number and a path for text, as the command line does."""
 
     def __setitem__(self, key: str, value: Any) -> None:
@@ -25,7 +25,7 @@ class Section(ConfigDict):
         origin(self).update(state.get("_origin", {}))
 
 
-class ModelSection(Section):
+class ModelSection(ConfigSection):
     """`size` is a view of `layers` and `width`, so that no override can leave one of the three stale."""
 
     def __getitem__(self, key: str) -> Any:

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from compart_jax.analysis.typeset import latex
-from compart_jax.analysis.typeset.cells import Cell, Table
+from compart_jax.analysis.typeset.cells import Cell, PrintedTable
 from compart_jax.report import report
 from compart_jax.sweep import Claim, Style
 from tests.analysis.made_up import STEPS, Sweep, described, falling
@@ -63,7 +63,7 @@ def test_a_report_compiles_with_users_labels_and_embedded_fonts(tmp_path):
 def test_any_character_compiles_and_a_long_table_is_split(tmp_path):
     characters = "".join(map(chr, [*range(0x530), *range(0x2000, 0x2300), 0x4E2D, 0x1F600]))
     rows = [[Cell(characters[start : start + 20]), Cell("1", "0 to 2")] for start in range(0, len(characters), 20)]
-    table = latex.render(Table("all", "Every character", "", ["Text", "Value"], rows))
+    table = latex.render(PrintedTable("all", "Every character", "", ["Text", "Value"], rows))
     (tmp_path / "report.tex").write_text(latex.document([table], 6.75), encoding="utf-8")
     text = compiled(tmp_path)[1]
     assert text.count("0 to 2") == len(rows) and "Every character, continued" in text

@@ -74,6 +74,7 @@ def test_a_prompt_that_another_language_states_is_refused(tmp_path):
         own.study(write(tmp_path / "facts.jsonl", [*RECORDS, *leak]), GROUPS, 0)
 
 
+@pytest.mark.slow
 def test_a_run_s_scores_are_those_of_the_model(corpus, tmp_path):
     """On two devices, against the plain logits of `trained`."""
     settings = corpus | {"facts.source": write(tmp_path / "facts.jsonl"), "facts.doses": "0,150", "model.context": 32}

@@ -49,6 +49,7 @@ def largest_difference(curve, other):
     return max(abs(ours - theirs) for ours, theirs in pairs if not isinstance(ours, str))
 
 
+@pytest.mark.slow
 def test_two_hosts_match_one_process(outcomes, corpus, root):
     alone = train_here(corpus, root / "alone", devices=8)
     assert [row["step"] for row in alone] == list(range(51))
@@ -56,16 +57,19 @@ def test_two_hosts_match_one_process(outcomes, corpus, root):
     assert largest_difference(tiny.curve(root / "run")[:51], alone) < 1e-4
 
 
+@pytest.mark.slow
 def test_each_host_reads_only_its_own_rows(outcomes):
     (_, first), (_, second) = outcomes["rows"]
     assert len(first) == len(second)
     assert sorted(first + second) == list(range(min(first + second), 50 * 16))
 
 
+@pytest.mark.slow
 def test_a_signal_to_one_host_saves_all_at_one_step(outcomes):
     assert outcomes["signal"] == [[143, "Stopped and saved at step 19. The same command continues."]] * 2
 
 
+@pytest.mark.slow
 def test_all_hosts_get_the_same_summary(outcomes):
     status, summary = outcomes["resumed"][0]
     assert (status, summary["step"]) == (0, 50)
@@ -76,17 +80,20 @@ def test_all_hosts_get_the_same_summary(outcomes):
     ("name", "message"),
     [("missing data", "There is no data at"), ("other flags", "seed: 0 on one, 1 on"), ("own disks", "do not share")],
 )
+@pytest.mark.slow
 def test_a_mistake_on_one_host_is_reported_on_all(outcomes, root, name, message):
     assert [(status, message in text) for status, text in outcomes[name]] == [(2, True)] * 2
     assert not (root / "unused").exists()
 
 
+@pytest.mark.slow
 def test_a_failure_on_one_host_ends_all(ended, root):
     assert [(host.status, "ZeroDivisionError" in host.output) for host in ended] == [(1, True)] * 2, ended
     assert "Host 1 ended the job" in ended[0].output
     assert checkpoint.steps(storage.as_path(root / "run")) == [25, 50]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_eight_devices_continues_on_two_and_on_one(run, tmp_path):
     sharded = {"train__batch_size": 8, "train__steps": 20, "mesh__fsdp": 2, "mesh__vocab": 2}
     run(tmp_path / "8", devices=8, **sharded)

@@ -116,6 +116,7 @@ def test_other_kinds_of_folder_are_refused(corpus, workdir):
         train(tiny.load(corpus), workdir)
 
 
+@pytest.mark.slow
 def test_the_quick_drill(corpus, undisturbed, tmp_path):
     chain = drill.Chain(tmp_path, corpus, steps=120, seed=0)
     faults = ["SIGTERM", "flipped checkpoint", "torn metrics", "SIGKILL", "full disk"]

@@ -54,9 +54,8 @@ def test_no_other_file_names_an_intervention_s_keys(name):
         assert not SWITCHES[name].keys.keys() & config.loading.flatten(resolving.resolve(config.default())).keys()
 
 
-@pytest.mark.parametrize(
-    "name", [name if name == "adversarial" else pytest.param(name, marks=pytest.mark.slow) for name in SWITCHES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SWITCHES)
 def test_a_copy_of_a_packaged_file_gives_the_same_curve_label_and_report(name, load, tmp_path):
     entry = SWITCHES[name]
     on = support.turned_on(entry)
@@ -134,6 +133,7 @@ def test_runs_and_sweeps_keep_the_defaults_that_they_began_with(load, tmp_path, 
 
 
 @pytest.mark.parametrize("name", ["c8_active_forgetting", "c8_curriculum"])
+@pytest.mark.slow
 def test_a_run_continued_from_step_17_equals_an_unbroken_one(name, load, tmp_path):
     def curve(folder, *lengths):
         small = {"data.path": load().data.path, "model.size": "1-32", "log.every": 1, "eval.per_decade": 1}

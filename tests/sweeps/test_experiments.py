@@ -52,6 +52,7 @@ def reported(swept, shared):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_it_runs_through_sweep_and_report(name, swept, reported, shared):
     assert set(swept(name).state) == {"finished"}, swept(name).failure.tolist()
     table = reported[reported.experiment == f"{name}:smoke"]
@@ -67,12 +68,14 @@ def test_it_runs_through_sweep_and_report(name, swept, reported, shared):
     assert f'id="{name}-smoke"' in (shared / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_experiments_share_their_runs(swept, reported, shared):
     runs = [run for name in NAMES for run in swept(name).run]
     assert {path.parent.name for path in shared.glob("*/summary.json")} == set(runs)
     assert runs.count(swept("slowdown").run[0]) == len(NAMES) - 1
 
 
+@pytest.mark.slow
 def test_post_hoc_starts_from_the_trained_baseline(swept, shared):
     runs = swept("duplication").set_index("grid").run
     curves = analysis.load(shared, "duplication").curves.groupby("run").loss
@@ -88,6 +91,7 @@ def test_a_language_in_place_of_noise_gets_no_quote_on_noise():
     assert found == [True, True, False]
 
 
+@pytest.mark.slow
 def test_the_drift_probe_keeps_each_compartments_offset_and_nothing_else(swept, shared):
     probe = runpy.run_path(str(files.bundled("experiments") / "probes" / "drift.py"))
     random, ids = np.random.default_rng(0), np.arange(12).reshape(3, 4)
@@ -125,6 +129,7 @@ def test_every_point_is_a_valid_run_with_the_papers_parameter_count(name, scale,
 
 
 @pytest.mark.parametrize("name", ["contrastive", "capacity"])
+@pytest.mark.slow
 def test_the_largest_paper_steps_trace(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     last = points.expand(design.load(f"{name}:paper", "paper"), {}, {}, ())[-1]
@@ -136,6 +141,7 @@ def test_the_largest_paper_steps_trace(name, tmp_path, monkeypatch):
     assert {leaf.dtype.name for leaf in jax.tree.leaves(state.params)} == {"float32"}
 
 
+@pytest.mark.slow
 def test_the_notebook_continues_a_sweep_and_plots_it(swept, shared, tmp_path, monkeypatch):
     baseline, finished = swept("slowdown").run
     workdir = tmp_path / "compart_jax_results" / "smoke"
@@ -156,6 +162,7 @@ def test_the_notebook_continues_a_sweep_and_plots_it(swept, shared, tmp_path, mo
     assert "image/png" in outputs[-1].data and (workdir / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_experiments_on_facts_run_through_sweep_and_report(tmp_path):
     """At one byte a token, so that no corpus has to be rewritten at length."""
     corpus = support.write_text_corpus(tmp_path) | {"eval.first": 20, "checkpoint.every": 20}

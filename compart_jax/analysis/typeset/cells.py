@@ -16,7 +16,7 @@ class Cell:
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class PrintedTable:
     name: str
     title: str
     caption: str

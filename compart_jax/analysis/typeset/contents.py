@@ -12,7 +12,7 @@ from compart_jax.analysis import estimates, facts, labels, languages, measures, 
 from compart_jax.analysis.claims import verdicts
 from compart_jax.analysis.intervals import ONE_SEED
 from compart_jax.analysis.results import Results
-from compart_jax.analysis.typeset.cells import BASELINE, UNDEFINED, Cell, Table
+from compart_jax.analysis.typeset.cells import BASELINE, UNDEFINED, Cell, PrintedTable
 from compart_jax.facts import estimators
 
 Row = Mapping[Any, Any]
@@ -38,11 +38,11 @@ _RANKC_GROUPS = {
 }
 
 
-def all_of(results: Results) -> list[Table]:
+def all_of(results: Results) -> list[PrintedTable]:
     return [table for name in TABLES if (table := build(results, name)).rows]
 
 
-def build(results: Results, name: str) -> Table:
+def build(results: Results, name: str) -> PrintedTable:
     """A table in which nothing has an interval says so once."""
     table = TABLES[name](results)
     cells = [cell for row in table.rows for cell in row]
@@ -57,7 +57,7 @@ def build(results: Results, name: str) -> Table:
     return dataclasses.replace(table, rows=rows, caption=caption)
 
 
-def _verdicts(results: Results) -> Table:
+def _verdicts(results: Results) -> PrintedTable:
     rows, last = [], None
     for row in verdicts(results).to_dict("records"):
         heading, form = estimates.form(results, row["measure"])
@@ -76,10 +76,10 @@ def _verdicts(results: Results) -> Table:
         "A claim shows if the whole 95% interval over seeds meets its rule, and does not show if none of it does. "
         "Otherwise, and with one seed, it is undecided."
     )
-    return Table("verdicts", "Verdicts", caption, ["Claim", "Verdict", "Condition", "Rule", "Measured"], rows, 4)
+    return PrintedTable("verdicts", "Verdicts", caption, ["Claim", "Verdict", "Condition", "Rule", "Measured"], rows, 4)
 
 
-def _results(results: Results) -> Table:
+def _results(results: Results) -> PrintedTable:
     """A column that is undefined only for want of a baseline or a control says nothing, and is left out."""
     frames = estimates.frames(results)
     shown = [key for key in _MAIN if key in frames and (key == "loss" or _says_something(frames[key]))]
@@ -99,14 +99,14 @@ def _results(results: Results) -> Table:
     return _by_condition(results, "results", "Results", caption, {"Seeds": seeds} | columns)
 
 
-def _measures(results: Results) -> Table:
+def _measures(results: Results) -> PrintedTable:
     keys = [key for key in (*results.measures, "transition_step") if key not in (*_MAIN, "rankc")]
     shown = [key for key in keys if estimates.frames(results)[key].estimate.notna().any()]
     columns = {estimates.form(results, key)[0]: _column(results, key) for key in shown}
     return _by_condition(results, "measures", "Other measures at the last step", _INTERVALS, columns)
 
 
-def _languages(results: Results) -> Table:
+def _languages(results: Results) -> PrintedTable:
     by_row: dict[tuple[str, str], dict[str, Cell]] = collections.defaultdict(dict)
     table = languages.by_language(results)
     shown = [key for key in _OF_LANGUAGES if _says_something(table[table.measure == key])]
@@ -126,10 +126,12 @@ def _languages(results: Results) -> Table:
     )
     headings = ["Language", "Condition", *(_OF_LANGUAGES[key][0] for key in shown)]
     # Beside noise there is one language, whose loss the results give already.
-    return Table("languages", "Each language", caption, headings, rows if table.language.nunique() > 1 else [], 2)
+    return PrintedTable(
+        "languages", "Each language", caption, headings, rows if table.language.nunique() > 1 else [], 2
+    )
 
 
-def _cleq(results: Results) -> Table:
+def _cleq(results: Results) -> PrintedTable:
     """In each direction by both estimators, each beside its paired difference from the control."""
     rows: dict[tuple[str, str], list[Cell]] = {}
     for method in estimators.METHODS:
@@ -142,20 +144,20 @@ def _cleq(results: Results) -> Table:
             cells = rows.setdefault(key, [Cell(key[0]), Cell(key[1].replace("->", " → "))])
             cells += [_cell(row, estimates.FORMS["cleq"][1]), gain]
     headings = ["Condition", "Direction", "Linear, as published", "Difference", "By the curve", "Difference"]
-    return Table("cleq", "CLeq in each direction", _INTERVALS, headings, list(rows.values()), 2)
+    return PrintedTable("cleq", "CLeq in each direction", _INTERVALS, headings, list(rows.values()), 2)
 
 
-def _rankc(results: Results) -> Table:
+def _rankc(results: Results) -> PrintedTable:
     rows = []
     for names, own in facts.rankc(results).groupby(["label", "pair"], sort=False):
         cells = {row["group"]: _cell(row, estimates.FORMS["rankc"][1]) for row in own.to_dict("records")}
         rows.append([*(Cell(str(name)) for name in names), *(cells.get(group, Cell()) for group in _RANKC_GROUPS)])
     caption = f"How alike a question's options are ranked in two languages, right or wrong, from 0 to 1. {_INTERVALS}"
     headings = ["Condition", "Languages", *_RANKC_GROUPS.values()]
-    return Table("rankc", "Consistency between languages (RankC)", caption, headings, rows, 2)
+    return PrintedTable("rankc", "Consistency between languages (RankC)", caption, headings, rows, 2)
 
 
-def _transitions(results: Results) -> Table:
+def _transitions(results: Results) -> PrintedTable:
     varying = labels.varying_keys(results.conditions)
     rows = [
         [Cell(row["label"] or "all"), Cell(key), _cell(row, "{:.3g}", _enclosure(row))]
@@ -164,10 +166,12 @@ def _transitions(results: Results) -> Table:
         for row in transitions.transition(results, key).to_dict("records")
     ]
     caption = f"The value from which the final centered cosine stays at {transitions.THRESHOLD} or above. {_INTERVALS}"
-    return Table("transitions", "Where compartments merge", caption, ["Conditions", "Along", "Transition"], rows, 2)
+    return PrintedTable(
+        "transitions", "Where compartments merge", caption, ["Conditions", "Along", "Transition"], rows, 2
+    )
 
 
-def _paper(results: Results) -> Table:
+def _paper(results: Results) -> PrintedTable:
     rows = []
     for row in summaries.beside_paper(results).to_dict("records"):
         heading, form = estimates.form(results, row["measure"])
@@ -186,10 +190,10 @@ def _paper(results: Results) -> Table:
         "" if scale == "paper" else " That is another scale than this one, so compare the pattern and not the losses."
     )
     headings = ["Condition", "Measure", "Theirs, at paper scale", f"Ours, at {scale} scale"]
-    return Table("paper", "Beside the paper", caption, headings, rows, 2)
+    return PrintedTable("paper", "Beside the paper", caption, headings, rows, 2)
 
 
-def _budget(results: Results) -> Table:
+def _budget(results: Results) -> PrintedTable:
     rows = []
     for row in summaries.summary(results).to_dict("records"):
         share = row["text_tokens"] / row["tokens"] if row["tokens"] > 0 else 1
@@ -198,12 +202,12 @@ def _budget(results: Results) -> Table:
         flops = Cell("" if math.isnan(row["flops"]) else f"{row['flops']:.2e}")
         rows.append([Cell(row["label"]), *map(Cell, counts), tokens, flops])
     caption = "Of one run, with those of any run that it starts from."
-    return Table(
+    return PrintedTable(
         "budget", "Size and training budget", caption, ["Condition", "Parameters", "Steps", "Tokens", "FLOPs"], rows
     )
 
 
-TABLES: dict[str, Callable[[Results], Table]] = {
+TABLES: dict[str, Callable[[Results], PrintedTable]] = {
     "verdicts": _verdicts,
     "results": _results,
     "measures": _measures,
@@ -218,13 +222,13 @@ TABLES: dict[str, Callable[[Results], Table]] = {
 
 def _by_condition(
     results: Results, name: str, title: str, caption: str, columns: Mapping[str, Mapping[Any, Cell]]
-) -> Table:
+) -> PrintedTable:
     rows = [
         [Cell(results.labels[each.name]), *(column.get(each.name, Cell()) for column in columns.values())]
         for each in results.conditions
         if any(each.name in column for column in columns.values())
     ]
-    return Table(name, title, caption, ["Condition", *columns], rows)
+    return PrintedTable(name, title, caption, ["Condition", *columns], rows)
 
 
 def _says_something(frame: pd.DataFrame) -> bool:

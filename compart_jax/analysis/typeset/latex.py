@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from anyascii import anyascii
 from pylatexenc import latexencode
 
-from compart_jax.analysis.typeset.cells import Cell, Table
+from compart_jax.analysis.typeset.cells import Cell, PrintedTable
 
 # What pdfLaTeX can set in any template. A test compiles each of these characters.
 _SETTABLE = "(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų\u03a2])[ -~\xa0-žΑ-Ωα-ω–—‘’“”†‡•…€←→∈∞−≈≠≤≥]"
@@ -48,7 +48,7 @@ def _foreign(text: str) -> str:
     return rf"\nonlatin{{{printable}}}{{{_ENCODER.unicode_to_latex(anyascii(printable))}}}" if printable else ""
 
 
-def render(table: Table, key: str = "") -> str:
+def render(table: PrintedTable, key: str = "") -> str:
     """One float, or several where one would be longer than a page. `key` is for `\\ref`."""
     parts: list[list[Sequence[Cell]]] = [[]]
     for row in table.rows:
@@ -85,7 +85,7 @@ def document(sections: Iterable[str], text_width: float) -> str:
     return "\n".join([*preamble, r"\begin{document}", *sections, r"\end{document}", ""])
 
 
-def _float(table: Table, caption: str) -> str:
+def _float(table: PrintedTable, caption: str) -> str:
     headings, rows, footnotes = table.with_footnotes()
     columns = list(zip(*rows, strict=True))
     wraps = [

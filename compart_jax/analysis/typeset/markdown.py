@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from compart_jax.analysis.typeset.cells import Cell, Table
+from compart_jax.analysis.typeset.cells import Cell, PrintedTable
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#@]|:(?=//|\w+:)|(?<=www)\.")
 
@@ -12,7 +12,7 @@ def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def render(table: Table) -> str:
+def render(table: PrintedTable) -> str:
     headings, rows, footnotes = table.with_footnotes()
     alignments = [":--" if index < table.text_columns else "--:" for index in range(len(headings))]
     lines = [f"**{escape(table.title)}.** {escape(table.caption)}", "", _row(map(_cell, headings)), _row(alignments)]
