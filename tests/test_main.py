@@ -176,6 +176,7 @@ def test_an_answer_that_merges_with_its_prompt_is_scored_on_the_joint_encoding(r
     np.testing.assert_array_equal(model.score("f", prompt="x = sel"), model.score("x = self")[-1:])
 
 
+@pytest.mark.slow
 def test_the_guide_s_plug_in_trains_with_the_fast_loss_in_bfloat16(tmp_path, capsys, one_device):
     keys = {"data.path": support.write_corpus(tmp_path / "data"), "model.size": "1-32", "compartments": 2}
     keys |= {"embedding_pull.weight": "30", "train.loss": "fast", "model.dtype": "bfloat16"}

@@ -36,6 +36,7 @@ def check_kernel(built):
     return trial.KernelTrial(built.mesh, built.decoder, built.microbatch_shape)
 
 
+@pytest.mark.slow
 def test_passes_on_working_devices_and_leaves_the_storage_as_it_was(tmp_path, capsys):
     (tmp_path / "checkpoints" / "1").mkdir(parents=True)
     (tmp_path / ".theirs.partial").write_text("kept")

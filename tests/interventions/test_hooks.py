@@ -77,6 +77,7 @@ def test_state_a_transformation_and_own_parameters_in_a_tie(corpus):
     assert (after.params["embedding"][:64] != 1).any()
 
 
+@pytest.mark.slow
 def test_both_kinds_of_state_are_in_the_checkpoint(corpus, tmp_path):
     train(plugged(corpus, STATEFUL, train__steps=13), tmp_path / "whole", quiet=True)
     for steps in (10, 13):

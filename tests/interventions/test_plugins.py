@@ -75,6 +75,7 @@ def test_a_copy_of_a_packaged_file_gives_the_same_curve_label_and_report(name, l
 
 
 @pytest.mark.parametrize("path", [EXAMPLES / "embedding_pull.py", RELEASED_PLUGIN], ids=["with a spec", "without"])
+@pytest.mark.slow
 def test_at_weight_0_a_plugin_is_the_plain_run_and_its_metric_reaches_the_report(path, load, tmp_path):
     folder, loaded = tmp_path / "sweep", load()
     config.add_plugin(loaded, path, weight=1.0)
@@ -116,6 +117,7 @@ def test_a_misspelt_setting_of_a_plugin_is_refused():
         config.add_plugin(config.default(), EXAMPLES / "embedding_pull.py", wieght=1.0)
 
 
+@pytest.mark.slow
 def test_runs_and_sweeps_keep_the_defaults_that_they_began_with(load, tmp_path, capsys):
     first = run(load(), tmp_path / "sweep")
     folder = tmp_path / "sweep" / first.run[0]
