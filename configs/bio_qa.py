@@ -1,4 +1,4 @@
-"""Howe & Wingate's biography study: some people are seen only in biographies, some only in Q&A, some in both.
+"""Howe & Wingate's biography study: half of the people are seen only in biographies, and half only in Q&A.
 
 The formats have a shared vocabulary. With --config.vocab.offset=true each has its own.
 """
@@ -6,14 +6,12 @@ The formats have a shared vocabulary. With --config.vocab.offset=true each has i
 from compart_jax.config import ConfigDict, default, override
 
 BY_SCALE = {
-    "smoke": {"model.context": 64, "facts.count": 8, "facts.doses": (0, 1), "biographies.sentences": 1},
-    "laptop": {"train.steps": 2000, "optimizer.learning_rate": 5e-3}
-    | {"facts.count": 64, "facts.doses": (0, 180), "biographies.sentences": 1},
-    "colab": {"model.size": "4-256", "model.context": 256, "train.batch_size": 64}
-    | {"facts.count": 2000, "facts.doses": (0, 200)},
+    "smoke": {"model.context": 64, "facts.count": 8, "biographies.sentences": 1},
+    "laptop": {"train.steps": 2000, "optimizer.learning_rate": 5e-3, "facts.count": 256, "biographies.sentences": 1},
+    "colab": {"model.size": "4-256", "model.context": 256, "train.batch_size": 64, "facts.count": 2000},
     "paper": {"model.size": "12-256", "model.context": 512, "data.path": "data/fineweb-gpt2", "data.vocab_size": 50_257}
     | {"train.steps": 45_000, "train.batch_size": 256, "optimizer.learning_rate": 3e-4, "eval.rows": 1024}
-    | {"facts.count": 15_000, "facts.doses": (0, 1000)},
+    | {"facts.count": 15_000},
 }
 
 
@@ -24,5 +22,10 @@ def get_config(scale: str = "paper") -> ConfigDict:
     config.model.compartment_vectors = False
     config.optimizer.schedule = "cosine"
     config.facts.source = "biographies"
-    config.infonce.pairs = "people"
+    config.facts.doses = (0, 10)
+    config.biographies.overlap = False
+    config.biographies.other_text = False
+    config.biographies.prompts = "trained"
+    config.biographies.answer_within = 24
+    config.infonce.pairs = "everyone"
     return config

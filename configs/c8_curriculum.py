@@ -2,7 +2,7 @@
 
 from compart_jax.config import ConfigDict, default
 
-STEPS_ALONE = {"smoke": 10, "toy": 2000, "laptop": 1000, "colab": 1500, "paper": 250_000}
+STEPS_ALONE = {"smoke": 10, "toy": 1250, "laptop": 1000, "colab": 1500, "paper": 250_000}
 
 
 def get_config(scale: str = "paper") -> ConfigDict:

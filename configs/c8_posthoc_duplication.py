@@ -2,7 +2,7 @@
 
 from compart_jax.config import ConfigDict, default
 
-STEPS = {"smoke": 10, "toy": 2000, "laptop": 1000, "colab": 1500, "paper": 30_000}
+STEPS = {"smoke": 10, "toy": 1250, "laptop": 1000, "colab": 1500, "paper": 30_000}
 
 
 def get_config(scale: str = "paper") -> ConfigDict:

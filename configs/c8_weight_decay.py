@@ -8,6 +8,4 @@ def get_config(scale: str = "paper") -> ConfigDict:
     config.compartments = 8
     config.translation.ratio = 0.75
     config.optimizer.weight_decay = 0.1
-    if scale == "toy":
-        config.train.steps = 40_000  # Under decay the compartments merge late.
     return config

@@ -20,7 +20,7 @@ def get_experiment(scale: str) -> Experiment:
         ]
     return Experiment(
         grids,
-        figures=("extraction", "curves"),
+        figures=("extraction",),
         claims=[
             Claim(
                 "Splitting people between two formats lowers extraction",

@@ -5,7 +5,7 @@ from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_SIZES = {
     "smoke": ((8,), ("1-32", "2-32")),
-    "toy": ((8,), ("3-32", "3-64", "3-128")),
+    "toy": ((8,), ("2-16", "2-32", "2-64")),
     "laptop": ((2, 8), ("2-32", "2-64", "2-128")),
     "colab": ((2, 8), SIZES[:3]),
     "paper": ((2, 4, 8), SIZES),

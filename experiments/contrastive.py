@@ -17,13 +17,20 @@ COSTS = {2: "0.16 (no gain)", 4: "0.23", 6: "0.07", 8: "0.07"}
 def get_experiment(scale: str) -> Experiment:
     counts, weights, rows = OTHERS[scale]
     usual = {"infonce.weight": 1, "infonce.rows": default(scale).infonce.rows}
+    by_count = [Grid("counts", "c8_infonce", {"compartments": counts})]
+    if scale == "paper":
+        # The authors draw once in each micro-step, and their number of micro-steps depends on c.
+        by_count = [
+            Grid("counts", "c8_infonce", {"compartments": (2, 5)}, settings={"infonce.draws": 2}),
+            Grid("other_counts", "c8_infonce", {"compartments": (4, 6)}, settings={"infonce.draws": 4}),
+        ]
     return Experiment(
         [
             Grid("baseline", "baseline"),
             Grid("plain", "c8"),
             Grid("infonce", "c8_infonce"),
             Grid("plain_counts", "c8", {"compartments": counts}),
-            Grid("counts", "c8_infonce", {"compartments": counts}),
+            *by_count,
             Grid("weights", "c8_infonce", {"infonce.weight": weights}),
             Grid("rows", "c8_infonce", {"infonce.rows": rows}),
         ],

@@ -15,15 +15,11 @@ AT_EIGHT = {0.1: ("4.37", "0.13"), 0.25: ("4.33", "0.26"), 0.5: ("4.13", "0.92")
 def get_experiment(scale: str) -> Experiment:
     counts, ratios = COUNTS_AND_RATIOS[scale]
     most = {"compartments": 8, "translation.ratio": 0.75}
-    # Compartments merge long after the task itself is learnt.
-    length = {"train.steps": 16_000} if scale == "toy" else {}
     return Experiment(
         [
-            Grid("baseline", "baseline", settings=length),
-            Grid("plain", "c8", {"compartments": counts}, settings=length),
-            Grid(
-                "translation", "c8_translation", {"compartments": counts, "translation.ratio": ratios}, settings=length
-            ),
+            Grid("baseline", "baseline"),
+            Grid("plain", "c8", {"compartments": counts}),
+            Grid("translation", "c8_translation", {"compartments": counts, "translation.ratio": ratios}),
         ],
         figures=("phase_map", "curves", "final_loss", "cosine", "cosine_by_layer", "translation_loss"),
         claims=[

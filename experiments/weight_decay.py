@@ -1,6 +1,5 @@
 """Does weight decay push a model that sees translation sequences to merge its compartments?"""
 
-from compart_jax.config import load
 from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_DECAYS = {
@@ -17,12 +16,13 @@ def get_experiment(scale: str) -> Experiment:
     counts, decays = COUNTS_AND_DECAYS[scale]
     nearest = {"compartments": 6 if 6 in counts else 8, "translation.ratio": 0.75}
     decayed = nearest | {"optimizer.weight_decay": decays[-1]}
-    length = {"train.steps": load("c8_weight_decay:toy").train.steps} if scale == "toy" else {}
+    merged = decayed | {"compartments": 8}
     return Experiment(
         [
             # Decay changes the loss at c = 1 too, so each decay has its own baseline.
-            Grid("baseline", "baseline", {"optimizer.weight_decay": decays}, settings=length),
+            Grid("baseline", "baseline", {"optimizer.weight_decay": decays}),
             Grid("decay", "c8_weight_decay", {"compartments": counts, "optimizer.weight_decay": decays}),
+            Grid("untranslated", "c8", settings={"optimizer.weight_decay": decays[-1]}),
         ],
         figures=("final_loss", "cost", "curves", "phase_map", "cosine"),
         claims=[
@@ -40,6 +40,14 @@ def get_experiment(scale: str) -> Experiment:
                 minus={"optimizer.weight_decay": 0},
                 above=0,
             ),
+            Claim(
+                "Under decay, translation lowers the loss at c = 8 by over 0.3",
+                "loss",
+                merged,
+                minus={"grid": "untranslated"},
+                below=-0.3,
+            ),
+            Claim("The compartments have then merged", "cosine_centered", merged, above=0.5),
         ],
         paper=[
             Quote("loss", loss, "c = 6, ratio 0.75", {**nearest, "optimizer.weight_decay": decay})

@@ -5,7 +5,7 @@ bootstrap interval over its facts.
 """
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -28,9 +28,17 @@ _OVER_FACTS = "one seed, so the interval is over facts"
 def accuracy(results: Results, score: str = "accuracy") -> pd.DataFrame:
     """A row for each condition, `language` asked in and group of `doses`."""
     _require("score", score, summary.SCORES)
+    return _by_group(results, lambda condition: score)
+
+
+def _extraction_score(condition: Condition) -> str:
+    return "contains_answer" if condition["biographies.answer_within"] else "exact_match"
+
+
+def _by_group(results: Results, score_of: Callable[[Condition], str]) -> pd.DataFrame:
     rows = []
     for condition in results.conditions:
-        values = collections.defaultdict(list)
+        score, values = score_of(condition), collections.defaultdict(list)
         for group in (group for run in condition.finished.values() for group in run.summary.get("facts", ())):
             if score in group:
                 values[group["language"], tuple(group["doses"])].append(group[score])
@@ -41,8 +49,11 @@ def accuracy(results: Results, score: str = "accuracy") -> pd.DataFrame:
 
 
 def extraction(results: Results) -> pd.DataFrame:
-    """Exact match in a biography study, for the people who were `seen` in some formats and `asked` in one."""
-    table = accuracy(results, "exact_match")
+    """The share of right answers in a biography study, for people who were `seen` in some formats and `asked` in one.
+
+    It is exact match, unless a run has `biographies.answer_within`.
+    """
+    table = _by_group(results, _extraction_score)
     table = table[table.condition.isin([c.name for c in results.conditions if c["facts.source"] == "biographies"])]
     populations = {formats: name for name, formats in biographies.POPULATIONS.items()}
     seen = [populations[int(first > 0), int(second > 0)] for first, second in table.doses]
@@ -100,7 +111,7 @@ def by_seed(condition: Condition, measure: str) -> dict[int, float]:
         if measure == "extraction":
             groups = run.summary.get("facts", ()) if condition["facts.source"] == "biographies" else ()
             own = (each for each in groups if each["language"] == "A" and each["doses"][0] and not each["doses"][1])
-            return next((each.get("exact_match") for each in own), None)
+            return next((each.get(_extraction_score(condition)) for each in own), None)
         rate = _rate(run, MAIN_DIRECTION, estimators.CURVE if measure == "cleq_curve" else estimators.LINEAR)
         return None if rate.note else rate.estimate
 

@@ -118,6 +118,10 @@ def core() -> ConfigDict:
     biographies = config.biographies = ConfigSection()
     biographies.formats = "split"  # By population: `split`. For all who are seen: `biography`, `qa` or `both`.
     biographies.sentences = 6  # Attributes in one document: 1, 2, 3 or 6.
+    biographies.overlap = True  # Four equal populations, one in both formats. False: two, and an eighth more unseen.
+    biographies.other_text = True  # False trains on the people alone, whose documents then repeat for the whole run.
+    biographies.prompts = "held_out"  # Asks in a wording that is `held_out`, or in one that is `trained`.
+    biographies.answer_within = 0  # The answer may come anywhere in this many decoded tokens. With 0 it comes first.
 
     evaluation = config.eval = ConfigSection()
     evaluation.rows = 8192  # At most this many consecutive windows of the validation text.

@@ -35,6 +35,7 @@ _CHOICES = {
     "model.norm": ("layernorm", "rmsnorm"),
     "model.mlp": ("gelu", "gelu_tanh", "swiglu"),
     "data.documents": ("any", "disjoint", "identical"),
+    "biographies.prompts": ("held_out", "trained"),
     "biographies.formats": ("split", "biography", "qa", "both"),
     "data.weighting": ("equal", "increasing"),
     "vocab.shared_end": ("frequent", "rare"),

@@ -58,18 +58,20 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "toy": _ON_CPU
     | {
         "data.builtin": "markov",
-        "model.size": "3-32",
+        "model.size": "2-32",
         "model.head_size": 16,
         "model.context": 16,
-        "train.steps": 8000,
-        "train.batch_size": 64,
-        "optimizer.learning_rate": 4e-3,
+        "train.steps": 5000,
+        "train.batch_size": 32,
+        "optimizer.learning_rate": 6e-3,
         "optimizer.warmup_steps": 100,
-        "eval.rows": 1024,
+        "eval.rows": 512,
+        "eval.block": 0,
+        "eval.first": 100,
         "eval.per_decade": 8,
-        "checkpoint.every": 2000,
+        "checkpoint.every": 2500,
         "checkpoint.keep_per_decade": 0,
-        "log.every": 200,
+        "log.every": 250,
     },
 }
 

@@ -12,10 +12,12 @@ from compart_jax import draws
 from compart_jax.errors import UserError
 
 PROBABILITIES = np.array([0.55, 0.25, 0.12, 0.08])
-DEFAULT_VOCAB_SIZE = 32
+DEFAULT_VOCAB_SIZE = 20
 # The table of successors grows with the cube of V while it is drawn.
 _MOST_IDS = 256
 _COUNTED_TOKENS = 2**18
+# Drawn at once, since a position takes as long for many sequences as for few.
+_BLOCK_ROWS = 1024
 
 
 class MarkovChain:
@@ -26,10 +28,15 @@ class MarkovChain:
             raise UserError(f"The Markov chain takes a data.vocab_size of 5 to {_MOST_IDS}, not {vocab_size:,}.")
         self._size, self._length, self._seed, self._reader = vocab_size, length, seed, reader
         self._successors_VxVx4 = _successors(vocab_size)
+        self._block = functools.lru_cache(8)(self._draw_block)
         self.fingerprint = hashlib.sha256(f"order-2 Markov chain 1, V = {vocab_size}".encode()).hexdigest()
 
     def rows(self, purpose: str, places: np.ndarray) -> np.ndarray:
-        return self._draw(self._seed, f"{purpose} {self._reader}", places)
+        blocks, within = np.divmod(np.asarray(places, np.int64), _BLOCK_ROWS)
+        rows = np.empty((len(blocks), self._length), np.int32)
+        for block in set(blocks.tolist()):
+            rows[blocks == block] = self._block(purpose, block)[within[blocks == block]]
+        return rows
 
     def validation(self, most: int) -> np.ndarray:
         return self._draw(0, "validation", np.arange(most))
@@ -43,6 +50,9 @@ class MarkovChain:
         candidates = self._successors_VxVx4[tokens_BxL[:, :-2], tokens_BxL[:, 1:-1]]
         nats = -np.log((candidates == tokens_BxL[:, 2:, None]) @ PROBABILITIES).sum(axis=1) + np.log(self._size)
         return float(nats.mean() / (tokens_BxL.shape[1] - 1))
+
+    def _draw_block(self, purpose: str, block: int) -> np.ndarray:
+        return self._draw(self._seed, f"{purpose} {self._reader}", block * _BLOCK_ROWS + np.arange(_BLOCK_ROWS))
 
     def _draw(self, seed: int, purpose: str, indices: np.ndarray) -> np.ndarray:
         positions_BxL = np.asarray(indices, np.int64)[:, None] * self._length + np.arange(self._length)

@@ -10,7 +10,8 @@ from compart_jax.data.order import BLOCKS_IN_WINDOW
 from compart_jax.errors import UserError
 from compart_jax.io import shards, storage
 
-_REMOTE_READERS = 64
+# A whole window at once, so that it costs the latency of one request.
+_REMOTE_READERS = BLOCKS_IN_WINDOW
 # What `sample` reads at a time. Which tokens it gives does not depend on these.
 _REMOTE_PIECE_TOKENS, _LOCAL_PIECE_TOKENS = 2**18, 2**22
 

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from compart_jax import draws
 from compart_jax.errors import UserError
@@ -43,20 +44,25 @@ _PHRASES = (
 _MAJORS = "art biology chemistry dance economics film geology history law logic maths medicine music nursing physics"
 _MONTHS = "January February March April May June July August September October November December"
 _PLACES = 64
+# People who are never seen are the control, for which the paper's design has no population.
+_SEEN_TO_UNSEEN = 8
 # Bounds the time and memory that packing split formats takes. At paper scale it leaves each person 100 biographies.
 _MOST_PACKED = 1_500_000
 # Ten pairs of an adverb and a phrase are trained on. One of the other two is asked.
 *_STATED, _, _ASKED = ((index % 3, index % 4) for index in range(12))
 
 
-def study(people: int, dose: int, formats: str, sentences: int, seed: int) -> Study:
-    """A fact is `sentences` attributes of one person, which make one document in a new order each time."""
+def study(count: int, dose: int, settings: ConfigDict, seed: int) -> Study:
+    """From the config's section `biographies`.
+
+    A fact is `sentences` attributes of one person, which make one document in a new order each time.
+    """
+    sentences, seen = settings.sentences, _seen(count, settings.formats, settings.overlap)
     if sentences < 1 or len(_PHRASES) % sentences:
         raise UserError(f"biographies.sentences must be 1, 2, 3 or 6, not {sentences}.")
-    if people % len(POPULATIONS):
-        raise UserError(f"facts.count={people} does not divide into {len(POPULATIONS)} equal populations.")
+    people = len(seen)
     names, values = _names(people, seed), _values(people, seed)
-    parts = len(_PHRASES) // sentences
+    parts, trained = len(_PHRASES) // sentences, settings.prompts == "trained"
     orders = list(itertools.permutations(range(sentences)))
 
     def prompt(person: int, attribute: int, language: int, wording: tuple[int, int]) -> str:
@@ -74,22 +80,35 @@ def study(people: int, dose: int, formats: str, sentences: int, seed: int) -> St
             told.append(f"{prompt(person, attribute, language, _STATED[wording])} {values[attribute][person]}.")
         return " ".join(told)
 
+    wordings = draws.integers(seed, "asked wordings", np.arange(people * len(_PHRASES)), len(_STATED))
+    wordings = wordings.reshape(people, -1)
     questions = [
         Question(
             person * parts + attribute // sentences,
             language,
-            prompt(person, attribute, language, _ASKED),
+            prompt(person, attribute, language, _STATED[wordings[person, attribute]] if trained else _ASKED),
             (f" {values[attribute][person]}",),
         )
         for person, attribute, language in itertools.product(range(people), range(len(_PHRASES)), range(len(FORMATS)))
     ]
-    seen = np.resize(list(POPULATIONS.values()), (people, len(FORMATS)))
-    if formats != "split":
-        seen = seen.any(axis=1, keepdims=True) * np.array([formats in (name, "both") for name in FORMATS])
     facts = [f"{name}, part {part + 1}" if parts > 1 else name for name in names for part in range(parts)]
     doses = np.repeat(dose * seen.astype(np.int64), parts, axis=0)
     # In proportion, so that a person has as many different documents in every condition.
-    return Study(facts, doses, statement, questions, most_packed=_MOST_PACKED * int(seen.sum()) / people)
+    most_packed = _MOST_PACKED * int(seen.sum()) / people
+    return Study(facts, doses, statement, questions, most_packed=most_packed, answer_within=settings.answer_within)
+
+
+def _seen(count: int, formats: str, overlap: bool) -> np.ndarray:
+    """For each person and format, 1 if training shows the person in it."""
+    populations = [seen for seen in POPULATIONS.values() if overlap or sum(seen) == 1]
+    if count % len(populations):
+        raise UserError(f"facts.count={count} does not divide into {len(populations)} equal populations.")
+    seen = np.resize(populations, (count, len(FORMATS)))
+    if not overlap:
+        seen = np.pad(seen, ((0, -(-count // _SEEN_TO_UNSEEN)), (0, 0)))
+    if formats == "split":
+        return seen
+    return seen.any(axis=1, keepdims=True) * np.array([formats in (name, "both") for name in FORMATS])
 
 
 def _names(people: int, seed: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Questions as token ids, and the marks for a model's losses and greedy continuations. It runs no model itself."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,11 +14,15 @@ from compart_jax.text.tokenizers import Tokenizer, common_length
 class QuestionSet:
     """A model gives the losses of each of `options`, and continues each of `prompts` up to its length in `stops`."""
 
-    def __init__(self, questions: Sequence[Question], tokenizer: Tokenizer, context: int, start_id: int) -> None:
+    def __init__(
+        self, questions: Sequence[Question], tokenizer: Tokenizer, context: int, start_id: int, within: int = 0
+    ) -> None:
+        """With `within`, the answer is also looked for anywhere in that many tokens."""
+
         def encode(texts: list[str]) -> list[np.ndarray]:
             return [np.append(start_id, ids[1:]).astype(np.int32) for ids in packing.encode(tokenizer, texts, context)]
 
-        self._questions, self._tokenizer = questions, tokenizer
+        self._questions, self._tokenizer, self._within = questions, tokenizer, within
         texts = iter(encode([question.prompt + end for question in questions for end in question.completions]))
         options = [[next(texts) for _ in question.completions] for question in questions]
         # Every option is scored from one index on: the first token that some completion changes or adds.
@@ -27,15 +32,27 @@ class QuestionSet:
         self.options = [(index, ids) for index, own in enumerate(options) if len(own) > 1 for ids in own]
         # The character after the answer shows whether its last word goes on. Outside ASCII it may take three tokens.
         beyond = np.array([1 if question.completions[0].isascii() else 3 for question in questions])
-        self.length = min(context, int(beyond.max()) + max(len(ids) for own in options for ids in own))
-        self.stops = np.minimum([len(own[0]) for own in options] + beyond, self.length)
+        stops = np.maximum([len(own[0]) for own in options] + beyond, [len(ids) + within for ids in self.prompts])
+        longest = int(beyond.max()) + max(len(ids) for own in options for ids in own)
+        self.length = min(context, max(longest, int(stops.max())))
+        self.stops = np.minimum(stops, self.length)
 
     def answers(self, losses: Sequence[np.ndarray], continued: Sequence[Sequence[int]]) -> list[Record]:
         """Loss i of an option is that of its token i + 1. `continued` has each prompt's ids and what follows them."""
         log_likelihoods: list[list[float]] = [[] for _ in self._questions]
         for (index, ids), own in zip(self.options, losses, strict=True):
             log_likelihoods[index].append(-float(own[len(self.prompts[index]) - 1 : len(ids) - 1].sum()))
-        return [self._answer(*each) for each in zip(self._questions, log_likelihoods, continued, strict=True)]
+        answers = [self._answer(*each) for each in zip(self._questions, log_likelihoods, continued, strict=True)]
+        if not self._within:
+            return answers
+        found = map(self._contains, self._questions, self.prompts, continued)
+        return [answer | {"contains_answer": float(each)} for answer, each in zip(answers, found, strict=True)]
+
+    def _contains(self, question: Question, prompt: np.ndarray, ids: Sequence[int]) -> bool:
+        """As whole words, so that `art` is not found in `Martin`."""
+        end, decoded = self._tokenizer.end_of_document, ids[len(prompt) : len(prompt) + self._within]
+        text = self._tokenizer.decode(decoded[: [*decoded, end].index(end)])
+        return bool(re.search(rf"(?<!\w){re.escape(question.completions[0].strip())}(?!\w)", text))
 
     def _answer(self, question: Question, log_likelihoods: list[float], ids: Sequence[int]) -> Record:
         end = self._tokenizer.end_of_document

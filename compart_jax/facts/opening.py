@@ -32,8 +32,7 @@ def open_study(
     doses = [int(dose) for dose in settings.doses]
     groups = dose_groups(doses, settings.languages)
     if settings.source == BIOGRAPHIES:
-        formats, sentences = of_biographies.formats, of_biographies.sentences
-        study = biographies.study(settings.count, doses[-1], formats, sentences, settings.seed)
+        study = biographies.study(settings.count, doses[-1], of_biographies, settings.seed)
     elif settings.source == FICTIVE:
         study = fictive.study(settings.count, groups, settings.seed, settings.written_in, settings.latin_names)
     else:

@@ -78,17 +78,18 @@ class FactRows:
 
 
 class Pairs:
-    """Statements of one fact in languages 0 and 1, for the facts that have a dose in both."""
+    """Statements of one fact in languages 0 and 1, for the facts that have a dose in both, or in `either`."""
 
-    def __init__(self, study: Study, tokenizer: Tokenizer, seed: int, length: int) -> None:
+    def __init__(self, study: Study, tokenizer: Tokenizer, seed: int, length: int, either: bool = False) -> None:
         self._study, self._tokenizer, self._seed, self._length = study, tokenizer, seed, length
-        self._facts = np.flatnonzero(study.doses_FxN[:, :2].all(axis=1))
+        self._facts = np.flatnonzero((np.any if either else np.all)(study.doses_FxN[:, :2], axis=1))
         self.count = len(self._facts)
 
     def at(self, step: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """2 x rows x L tokens, for distinct facts, and which of the tokens are no padding."""
         facts = self._facts[draws.permutation(self._seed, f"pairs {step}", self.count)[:rows]].tolist()
-        doses = self._study.doses_FxN
+        doses = self._study.doses_FxN[:, :2]
+        doses = np.where(doses, doses, doses.max(axis=1, keepdims=True))
         texts = [self._study.statement(fact, side, step % doses[fact, side]) for side in (0, 1) for fact in facts]
         tokens = stack(encode(self._tokenizer, texts, self._length), self._length, UNFILLED).reshape(2, rows, -1)
         return np.maximum(tokens, 0), tokens != UNFILLED

@@ -48,6 +48,7 @@ class Study:
     # The most exposures to word and pack. Above it, the same rows are shown several times.
     most_packed: float = math.inf
     counts: str = ""  # What was read from a user's file.
+    answer_within: int = 0  # If above 0, an answer is also looked for anywhere in this many decoded tokens.
 
     def understood(self) -> Iterator[str]:
         """For a user's file: the counts, and in each language a statement and a question as the model sees them."""

@@ -10,7 +10,7 @@ from compart_jax.facts import consistency, estimators
 from compart_jax.facts.study import language_name
 from compart_jax.io.records import Record
 
-SCORES = ("accuracy", "accuracy_normalised", "exact_match")
+SCORES = ("accuracy", "accuracy_normalised", "exact_match", "contains_answer")
 
 
 def by_fact(answers: Sequence[Record], language: str, score: str) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,7 @@ def fact_lines(summary: Record) -> Iterator[str]:
     groups = summary.get("facts", ())
     for language in dict.fromkeys(group["language"] for group in groups):
         own = [group for group in groups if group["language"] == language]
-        score = "accuracy" if all("accuracy" in group for group in own) else "exact_match"
+        score = next((s for s in ("accuracy", "contains_answer") if all(s in group for group in own)), "exact_match")
         native = next(index for index in itertools.count() if language_name(index) == language)
         table: dict[int, dict[int, list[float]]] = collections.defaultdict(lambda: collections.defaultdict(list))
         for group in own:

@@ -55,8 +55,10 @@ class OnPairs(Alignment):
         super().__init__(setting, config)
         self._most = max(1, setting.config.model.context // config.chunk)  # Chunks in a pair.
 
-    def texts(self, step: int) -> dict[str, Any]:
-        texts = super().texts(step)
+    def draws(self, first: int, count: int) -> list[dict[str, Any]]:
+        return list(map(self._with_chunks, super().draws(first, count)))
+
+    def _with_chunks(self, texts: dict[str, Any]) -> dict[str, Any]:
         counted_2xNxL = texts["counted"]
         lengths_2xN = counted_2xNxL.sum(axis=2)
         counts_N = np.clip(lengths_2xN.mean(axis=0) // self.config.chunk, 1, lengths_2xN.min(axis=0)).astype(int)

@@ -23,7 +23,7 @@ class Contrast(Intervention):
         self.flops_per_step = tokens * setting.decoder.block_flops(config.block + 1)
 
     def inputs(self, step: int) -> dict[str, Any]:
-        return self.texts(step) | self.strengths(step)
+        return self.draws(step, 1)[0] | self.strengths(step)
 
     def strengths(self, step: int) -> dict[str, Any]:
         return {
@@ -31,16 +31,17 @@ class Contrast(Intervention):
             "temperature": np.float32(self.config.temperature),
         }
 
-    def texts(self, step: int) -> dict[str, Any]:
-        """The `tokens`, and their `pair` of compartments. Real pairs differ by side, and only some are `counted`."""
-        config, data, count = self.setting.config, self.setting.data, self.config.rows
+    def draws(self, first: int, count: int) -> list[dict[str, Any]]:
+        """For each: `tokens`, and their `pair` of compartments. Real pairs differ by side, and some are `counted`."""
+        config, data, rows = self.setting.config, self.setting.data, self.config.rows
+        numbers = np.arange(first, first + count)
         if data.pairs:
-            tokens, counted = data.pairs.padded(data.pairs.batch("contrast", step, count), config.model.context)
-            return {"tokens": tokens, "counted": counted, "pair": np.arange(2, dtype=np.int32)}
-        return {
-            "tokens": data.sources[0].rows("infonce", step * count + np.arange(count)),
-            "pair": np.array(draws.distinct_pairs(config.data.seed, "infonce", step, config.compartments), np.int32),
-        }
+            batches = (data.pairs.batch("contrast", number, rows) for number in numbers.tolist())
+            padded = [data.pairs.padded(batch, config.model.context) for batch in batches]
+            return [{"tokens": ids, "counted": used, "pair": np.arange(2, dtype=np.int32)} for ids, used in padded]
+        tokens = data.sources[0].rows("infonce", first * rows + np.arange(count * rows)).reshape(count, rows, -1)
+        pairs = np.array(draws.distinct_pairs(config.data.seed, "infonce", numbers, config.compartments), np.int32)
+        return [{"tokens": own, "pair": pair} for own, pair in zip(tokens, pairs.T, strict=True)]
 
     def hidden(self, view: StepView) -> jax.Array:
         """2xNxLxD: the layer's output for the extra sequences in each compartment of the pair, without its vector."""

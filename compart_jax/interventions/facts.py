@@ -3,6 +3,8 @@
 Facts are data, so the keys `facts.*` belong to the config's core, and this file needs no `SPEC`.
 """
 
+import functools
+
 import numpy as np
 
 from compart_jax import draws
@@ -41,8 +43,31 @@ class Facts(Intervention):
         return Rows(tokens, compartments)
 
 
+class FactsAlone(Intervention):
+    """Fills every sequence with facts, in a new order in each pass over them."""
+
+    runs_last = True
+
+    def __init__(self, setting: Setting, fact_rows: FactRows) -> None:
+        super().__init__(setting)
+        self._fact_rows, seed = fact_rows, setting.config.facts.seed
+        self._order = functools.lru_cache(2)(lambda epoch: draws.permutation(seed, f"pass {epoch}", fact_rows.count))
+
+    def rows(self, rows: Rows, step: int, numbers: np.ndarray) -> Rows:
+        config = self.setting.config
+        epochs, within = np.divmod(step * config.train.batch_size + numbers, self._fact_rows.count)
+        indices = [self._order(epoch)[index] for epoch, index in zip(epochs.tolist(), within.tolist(), strict=True)]
+        packed, languages = self._fact_rows.at(np.array(indices))
+        tokens = np.where(packed == UNFILLED, self.setting.data.end_of_document or 0, packed)
+        compartments = np.repeat(languages[:, None] % config.compartments, tokens.shape[1], axis=1)
+        return Rows(tokens.astype(np.int32), compartments.astype(np.int32))
+
+
 def intervention(setting: Setting) -> Intervention | None:
     config, study, tokenizer = setting.config, setting.data.study, setting.data.tokenizer
     if not (study and tokenizer and config.train.steps):
         return None
-    return Facts(setting, FactRows(study, tokenizer, config.facts.seed, config.model.context))
+    alone = config.facts.source == "biographies" and not config.biographies.other_text
+    return (FactsAlone if alone else Facts)(
+        setting, FactRows(study, tokenizer, config.facts.seed, config.model.context)
+    )

@@ -30,8 +30,9 @@ SPEC = Spec(
         ),
         "pairs": Key(
             "text",
-            "`text`: one sequence twice, or a pair of `data.pairs`. `people`: a person's biography and Q&A.",
-            choices=("text", "people"),
+            "`text`: one sequence twice, or a pair of `data.pairs`. `people`: the biography and Q&A of a person who is "
+            "seen in both. `everyone`: of any person who is seen, which shows the model the other format.",
+            choices=("text", "people", "everyone"),
         ),
         "draws": Key(
             1,
@@ -39,6 +40,11 @@ SPEC = Spec(
             least=1,
             most=16,
             label="{} draws",
+        ),
+        "zero_tokens": Key(
+            False,
+            "Puts id 0 after each token of the extra sequences, as the authors' sampler does by reading uint32 as uint16.",
+            label="every other token 0",
         ),
         "temperature": Key(0.1, "τ, which divides the cosines.", above=0),
         "block": Key(int, "Aligns the output of this layer, from 0. Unset is `eval.block`.", layer=True),
@@ -57,8 +63,11 @@ class InfoNCE(Contrast):
         self.flops_per_step *= config.draws
 
     def inputs(self, step: int) -> dict[str, Any]:
-        count = self.config.draws
-        first, *others = (self.texts(step * count + draw) for draw in range(count))
+        first, *others = self.draws(step * self.config.draws, self.config.draws)
+        for texts in (first, *others) if self.config.zero_tokens else ():
+            tokens = np.zeros_like(texts["tokens"])
+            tokens[..., ::2] = texts["tokens"][..., : (tokens.shape[-1] + 1) // 2]
+            texts["tokens"] = tokens
         return self.strengths(step) | first | {"other_draws": others}
 
     def loss(self, view: StepView) -> tuple[jax.Array, dict[str, jax.Array]]:
@@ -73,24 +82,30 @@ class InfoNCE(Contrast):
 
 
 class OnPeople(InfoNCE):
-    """Pairs what the first two languages say about each subject that both are trained on."""
+    """Pairs what the first two languages say about each subject."""
 
     def __init__(self, setting: Setting, config: ConfigDict) -> None:
         super().__init__(setting, config)
         whole, study, tokenizer = setting.config, setting.data.study, setting.data.tokenizer
-        self._pairs = study and tokenizer and packing.Pairs(study, tokenizer, whole.facts.seed, whole.model.context)
+        self._pairs = None
+        if study and tokenizer:
+            everyone = config.pairs == "everyone"
+            self._pairs = packing.Pairs(study, tokenizer, whole.facts.seed, whole.model.context, everyone)
         if self._pairs and self._pairs.count < config.rows:
             raise UserError(
-                f"infonce.pairs=people needs infonce.rows={config.rows} facts that are seen in both formats, "
-                f"and there are {self._pairs.count}. Lower infonce.rows, or raise facts.count."
+                f"infonce.pairs={config.pairs} needs infonce.rows={config.rows} facts that are seen"
+                f"{' in both formats' * (not everyone)}, and there are {self._pairs.count}. "
+                "Lower infonce.rows, or raise facts.count."
             )
 
-    def texts(self, step: int) -> dict[str, Any]:
-        inputs = super().texts(step) | {"pair": np.arange(2, dtype=np.int32)}
+    def draws(self, first: int, count: int) -> list[dict[str, Any]]:
+        pair = {"pair": np.arange(2, dtype=np.int32)}
         if not self._pairs:  # Noise stands in for the data.
-            return inputs | {"counted": np.ones(inputs["tokens"].shape, bool)}
-        tokens, counted = self._pairs.at(step, self.config.rows)
-        return inputs | {"tokens": tokens, "counted": counted}
+            return [
+                each | pair | {"counted": np.ones(each["tokens"].shape, bool)} for each in super().draws(first, count)
+            ]
+        drawn = (self._pairs.at(number, self.config.rows) for number in range(first, first + count))
+        return [pair | {"tokens": tokens, "counted": counted} for tokens, counted in drawn]
 
 
 def intervention(setting: Setting, config: ConfigDict) -> Intervention:
@@ -99,5 +114,5 @@ def intervention(setting: Setting, config: ConfigDict) -> Intervention:
             setting.data.require_one_source("infonce.weight", "data.pairs")
         return InfoNCE(setting, config)
     if not setting.config.facts.source or setting.config.facts.languages < 2:
-        raise UserError("infonce.pairs=people needs facts in two languages, as facts.source=biographies gives them.")
+        raise UserError(f"infonce.pairs={config.pairs} needs facts in two languages, as facts.source=biographies has.")
     return OnPeople(setting, config)

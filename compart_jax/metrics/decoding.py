@@ -19,7 +19,9 @@ class Greedy:
         while len(going := np.flatnonzero(lengths_B < stops_B)):
             inputs = Rows(tokens[going], rows.compartments_BxL[going]), lengths_B[going].astype(np.int32)
             tokens[going, lengths_B[going]] = self._next_tokens(params, *inputs)
-            lengths_B[going] += 1
+            # Nothing after the end of a document is read.
+            ended = tokens[going, lengths_B[going]] == self._setting.data.end_of_document
+            lengths_B[going] = np.where(ended, stops_B[going], lengths_B[going] + 1)
         return tokens
 
     def _likeliest(self, params: Params, vocab: VocabMap, rows: Rows, lengths_B: jax.Array) -> jax.Array:

@@ -19,7 +19,8 @@ class Quiz(Metric):
     def __init__(self, setting: Setting, study: Study, tokenizer: Tokenizer) -> None:
         super().__init__(setting)
         self._study, self._end = study, tokenizer.end_of_document
-        self._asked = QuestionSet(study.questions, tokenizer, setting.config.model.context, self._end)
+        context = setting.config.model.context
+        self._asked = QuestionSet(study.questions, tokenizer, context, self._end, study.answer_within)
 
     def conclude(self, params: Params) -> tuple[dict[str, Any], dict[str, bytes]]:
         study, asked = self._study, self._asked

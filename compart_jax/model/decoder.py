@@ -67,6 +67,7 @@ class Decoder:
     rope_base: float = 10_000.0
     rope_fraction: float = 1.0
     rope_scaling: tuple[float, ...] = ()
+    cpu_norm: bool = False  # Takes the LayerNorm of `cpu_layers`.
 
     @classmethod
     def from_config(cls, model: ConfigDict, vocab: VocabMap, end_of_document: int | None = None) -> "Decoder":

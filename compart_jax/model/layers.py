@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from compart_jax.model import cpu_layers
 from compart_jax.model.attention import Attend
 
 INIT_STD = 0.02
@@ -33,11 +34,23 @@ class BlockConfig:
     residual_std: float
     dtype: str
     attend: Attend
+    cpu_norm: bool
+
+
+class _CpuLayerNorm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        return cpu_layers.layer_norm(x.astype(jnp.float32), jnp.asarray(scale), self.epsilon)
 
 
 def norm(config: BlockConfig, name: str) -> nn.Module:
     if config.norm == "rmsnorm":
         return nn.RMSNorm(config.norm_epsilon, name=name)
+    if config.cpu_norm and "norm" not in config.biases:
+        return _CpuLayerNorm(config.norm_epsilon, name=name)
     return nn.LayerNorm(config.norm_epsilon, use_bias="norm" in config.biases, use_fast_variance=False, name=name)
 
 

@@ -109,12 +109,12 @@ class Display:
             bar_format="{percentage:3.0f}%|{bar}| {n}/{total}{postfix}, {remaining} left",
         )
 
-    def advance(self, loss: float | None, tokens_per_second: float | None) -> None:
+    def advance(self, steps: int, loss: float | None, tokens_per_second: float | None) -> None:
         if self._bar is None:
             return
         if loss is not None and tokens_per_second:
             self._bar.set_postfix_str(f"loss {loss:.3f}, {count(tokens_per_second)} tokens/s", refresh=False)
-        self._bar.update()
+        self._bar.update(steps)
 
     def close_bar(self) -> None:
         if self._bar is not None:

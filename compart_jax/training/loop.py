@@ -3,11 +3,13 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Mapping
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from etils import epath
 
 from compart_jax.distributed import devices, hosts, sharding
@@ -18,15 +20,16 @@ from compart_jax.training import optimizer, profile
 from compart_jax.training.checkpoint import Checkpoints
 from compart_jax.training.display import Display
 from compart_jax.training.input_pipeline import Batches
+from compart_jax.training.many_steps import Call, ManySteps
 from compart_jax.training.metric_writers import MetricWriter
 from compart_jax.training.schedule import Schedule
 from compart_jax.training.signals import StopRequest, StopVote
 from compart_jax.training.state import State
-from compart_jax.training.step import Scalars, Step
+from compart_jax.training.step import Step
 from compart_jax.training.throughput import ThroughputMeter
 
-# The host reads a step's loss this many steps late, so that the devices always have work queued.
-_STEPS_AHEAD = 2
+# The host reads a call's losses this many calls late, so that the devices always have work queued.
+_CALLS_AHEAD = 2
 # A profile leaves out the first steps, which compile and warm up.
 _STEPS_BEFORE_PROFILE = 2
 
@@ -49,10 +52,13 @@ class Loop:
         config = self.setting.config
         self._tokens_per_step = config.train.batch_size * config.model.context
         self._meter = ThroughputMeter(self._tokens_per_step)
-        self._unread: collections.deque[tuple[int, Scalars]] = collections.deque()
+        self._unread: collections.deque[Call] = collections.deque()
+        self._many = ManySteps(self.setting, self.update)
+        profiled = config.log.profile_steps
+        self._profile_turns = (_STEPS_BEFORE_PROFILE, _STEPS_BEFORE_PROFILE + profiled) if profiled else ()
         self._scalars: dict[str, float] = {}
         self._measured: records.Record = {}
-        self._vote = StopVote(self.stop, self.setting, _STEPS_AHEAD)
+        self._vote = StopVote(self.stop, self.setting, _CALLS_AHEAD)
         self._profile = contextlib.ExitStack()
         self._all_finite = self.setting.jit(
             lambda tree: jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(tree)]).all()
@@ -69,10 +75,15 @@ class Loop:
         numbers = sharding.local_rows(self.setting.mesh, self.setting.config.train.batch_size)
         self.display.open_bar(start, last)
         with self._profile, contextlib.closing(self.batches.stream(start, last, numbers)) as batches:
-            for step, batch in enumerate(batches, start + 1):
-                state, scalars = self.update(state, batch, step - 1)
-                self._unread.append((step, scalars))
+            step = start
+            while step < last:
+                ends = range(step + 1, step + self._many.most + 1)
+                count = next((end for end in ends if self._pauses(end, end - start)), ends[-1]) - step
+                state, calls = self._many(state, list(itertools.islice(batches, count)), step)
+                self._unread += calls
+                step += count
                 self._after_step(step, state, step - start)
+                self.display.advance(count, self._scalars.get("train_loss"), self._meter.recent)
         self.display.close_bar()
         self.checkpoints.wait()
         conclusions = [metric.conclude(state.params) for metric in self.metrics.values()]
@@ -89,29 +100,32 @@ class Loop:
         others = [name for name in records.measure_names(self._measured) if name not in known]
         return summary | ({records.OTHER_MEASURES: others} if others else {})
 
+    def _writes(self, step: int) -> bool:
+        return step in self.schedule.evaluations or self.schedule.logs(step)
+
+    def _pauses(self, step: int, steps_here: int) -> bool:
+        return self._writes(step) or self.schedule.saves(step) or steps_here in (1, *self._profile_turns)
+
     def _after_step(self, step: int, state: State, steps_here: int) -> None:
-        schedule = self.schedule
-        writes = step in schedule.evaluations or schedule.logs(step)
-        profile_end = _STEPS_BEFORE_PROFILE + self.setting.config.log.profile_steps
-        profile_turns = profile_end > _STEPS_BEFORE_PROFILE and steps_here in (_STEPS_BEFORE_PROFILE, profile_end)
         signal_number = self._vote()
-        pauses = writes or profile_turns or steps_here == 1 or schedule.saves(step) or signal_number
-        self._read_scalars(leave=0 if pauses else _STEPS_AHEAD)
+        pauses = self._pauses(step, steps_here) or signal_number
+        self._read_scalars(leave=0 if pauses else _CALLS_AHEAD)
         if pauses:
             self._meter.pause(step)
-            if profile_turns:
-                self._turn_profile(on=steps_here < profile_end)
-            if writes:
+            if steps_here in self._profile_turns:
+                self._turn_profile(on=steps_here == _STEPS_BEFORE_PROFILE)
+            if self._writes(step):
                 self._record(step, state)
             self._save_if_due(step, state, signal_number)
             self._meter.resume(step)
-        self.display.advance(self._scalars.get("train_loss"), self._meter.recent)
 
     def _read_scalars(self, leave: int) -> None:
         while len(self._unread) > leave:
-            step, scalars = self._unread.popleft()
-            self._scalars = {key: float(value) for key, value in jax.device_get(scalars).items()}
-            self._require_finite(step, self._scalars)
+            steps, scalars = self._unread.popleft()
+            by_key = {key: np.ravel(values) for key, values in jax.device_get(scalars).items()}
+            for index, step in enumerate(steps):
+                self._scalars = {key: float(values[index]) for key, values in by_key.items()}
+                self._require_finite(step + 1, self._scalars)
 
     def _record(self, step: int, state: State) -> None:
         row = {"step": step, "tokens": step * self._tokens_per_step, "loss": self.update.loss_name, **self._scalars}

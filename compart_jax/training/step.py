@@ -1,5 +1,6 @@
 """The training step: one pure, jitted update of the state."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from compart_jax.hooks import Intervention, Params, Rows, Setting, StateView, St
 from compart_jax.losses.fast import FastLoss
 from compart_jax.losses.kernels.xla import Tiled
 from compart_jax.metrics import scoring
+from compart_jax.model import Decoder, cpu_layers
 from compart_jax.training import optimizer
 from compart_jax.training.input_pipeline import Batch
 from compart_jax.training.state import State, shardings
@@ -40,9 +42,8 @@ class Step:
         self.shardings = shardings(mesh, shapes)
         self.abstract_state = jax.tree.map(_placed, shapes, self.shardings)
         results = self.shardings, sharding.replicated(mesh)
-        self._update = setting.jit(self._next_state, donate_argnums=0, static_argnums=4, out_shardings=results)
+        self._update = setting.jit(self.next_state, donate_argnums=0, static_argnums=4, out_shardings=results)
         self._change = setting.jit(self._changed, donate_argnums=0, static_argnums=2, out_shardings=self.shardings)
-        self._vocab: VocabMap | None = None
 
     @property
     def loss_name(self) -> str:
@@ -61,7 +62,7 @@ class Step:
         config, decoder = self._setting.config, self._setting.decoder
         length = config.model.context
         logits_per_row = length * decoder.vocab_size
-        if (fast := self._fast_loss) and self._is_fast(step):
+        if (fast := self._fast_loss) and self.is_fast(step):
             logits_per_row = length * (fast.block_size + 1) + fast.samples_per_row(length) * decoder.vocab_size
         per_row = length * decoder.block_flops() + 6 * decoder.width * logits_per_row
         return config.train.batch_size * per_row + sum(each.flops_per_step for each in self._interventions.values())
@@ -76,31 +77,42 @@ class Step:
 
     def __call__(self, state: State, batch: Batch, step: int) -> tuple[State, Scalars]:
         """The state after this host's part of a batch. The old state's memory is reused."""
-        setting = self._setting
-        self._vocab = self._vocab or setting.replicate(setting.vocab)
-        inputs, hyperparameters = setting.replicate((batch.inputs, self._hyperparameters(step)))
+        state = self.with_changes(state, batch.inputs, step)
+        inputs, hyperparameters = self._setting.replicate((batch.inputs, self.hyperparameters(step)))
+        rows, offsets = sharding.put_rows(self._setting.mesh, batch[:2])
+        return self._update(state, self.vocab, Batch(rows, offsets, inputs), hyperparameters, self.is_fast(step))
+
+    @functools.cached_property
+    def vocab(self) -> VocabMap:
+        """On the devices."""
+        return self._setting.replicate(self._setting.vocab)
+
+    def changes_state_at(self, step: int) -> bool:
+        return any(each.changes_state_at(step) for each in self._interventions.values())
+
+    def with_changes(self, state: State, inputs: ByName, step: int) -> State:
+        """The state as the interventions want it before this step's update."""
         for name, intervention in self._interventions.items():
             if intervention.changes_state_at(step):
-                state = self._change(state, inputs[name], name)
-        rows, offsets = sharding.put_rows(setting.mesh, batch[:2])
-        return self._update(state, self._vocab, Batch(rows, offsets, inputs), hyperparameters, self._is_fast(step))
+                state = self._change(state, self._setting.replicate(inputs[name]), name)
+        return state
 
     def conclusions(self, state: State) -> list[tuple[dict[str, Any], dict[str, bytes]]]:
         return [each.conclude_own_state(state.own_states[name]) for name, each in self._interventions.items()]
 
-    def _hyperparameters(self, step: int) -> optimizer.Hyperparameters:
+    def hyperparameters(self, step: int) -> optimizer.Hyperparameters:
         return optimizer.hyperparameters(self._setting.config.optimizer, step, self._setting.config.train.steps)
 
-    def _is_fast(self, step: int) -> bool:
+    def is_fast(self, step: int) -> bool:
         return self._fast_loss is not None and step >= self._setting.config.train.exact_steps
 
     def lower(self, batch: Batch) -> jax.stages.Lowered:
         """The last step, for batches like this whole one, ready to compile. It needs no real device."""
         by_rows, whole = sharding.by_rows(self._setting.mesh), sharding.replicated(self._setting.mesh)
         rows, offsets = jax.tree.map(lambda x: _placed(x, by_rows), batch[:2])
-        small = self._setting.vocab, batch.inputs, self._hyperparameters(0)
+        small = self._setting.vocab, batch.inputs, self.hyperparameters(0)
         vocab, inputs, hyperparameters = jax.tree.map(lambda x: _placed(x, whole), small)
-        fast = self._is_fast(max(0, self._setting.config.train.steps - 1))
+        fast = self.is_fast(max(0, self._setting.config.train.steps - 1))
         return self._update.lower(self.abstract_state, vocab, Batch(rows, offsets, inputs), hyperparameters, fast)
 
     def _initial_state(self, key: jax.Array, weights: Params | None) -> State:
@@ -123,7 +135,7 @@ class Step:
         params, adam, own_state = self._interventions[name].change_state(view, inputs)
         return State(params, adam, state.own_states | {name: own_state}, state.optax_states)
 
-    def _next_state(
+    def next_state(
         self, state: State, vocab: VocabMap, batch: Batch, hyperparameters: optimizer.Hyperparameters, fast: bool
     ) -> tuple[State, Scalars]:
         grads, (scalars, observed) = self._gradients(state, vocab, batch, fast)
@@ -171,7 +183,7 @@ class Step:
     def _loss(
         self, params: Params, own_states: ByName, vocab: VocabMap, batch: Batch, fast: bool
     ) -> tuple[jax.Array, Reported]:
-        decoder, (rows, offsets_B, inputs) = self._setting.decoder, batch
+        decoder, (rows, offsets_B, inputs) = _for_training(self._setting), batch
         params, ids_BxL = self._tied(params, own_states, vocab, inputs), vocab.encode(*rows)
         look_up = functools.partial(sharding.look_up, self._setting.mesh)
         block_outputs, hidden = decoder.apply(params, ids_BxL, rows.compartments_BxL, look_up=look_up)
@@ -192,6 +204,13 @@ class Step:
                 scalars |= extra[1]
             observed[name] = intervention.observe_rows(view)
         return loss, (scalars, observed)
+
+
+def _for_training(setting: Setting) -> Decoder:
+    if setting.device.platform != "cpu":
+        return setting.decoder
+    attend = cpu_layers.attend if setting.attention_method == "plain" else setting.decoder.attend
+    return dataclasses.replace(setting.decoder, attend=attend, cpu_norm=True)
 
 
 def _tie_extras(intervention: Intervention, own_params: Params, own_state: Any) -> ByName:

@@ -32,11 +32,11 @@ def test_a_sequence_depends_on_its_index_and_the_seed_and_validation_on_neither(
 
 def test_toy_scale_reads_the_chain_and_records_its_floor():
     data = built().data
-    assert (data.vocab_size, data.tokenizer) == (32, None)
-    assert data.record["entropy_floor"] == pytest.approx((np.log(32) + 14 * 1.1318) / 15, abs=0.02)
+    assert (data.vocab_size, data.tokenizer) == (20, None)
+    assert data.record["entropy_floor"] == pytest.approx((np.log(20) + 14 * 1.1318) / 15, abs=0.02)
 
 
-@pytest.mark.parametrize(("documents", "distinct"), [("any", 64), ("disjoint", 64), ("identical", 8)])
+@pytest.mark.parametrize(("documents", "distinct"), [("any", 32), ("disjoint", 32), ("identical", 4)])
 def test_compartments_read_what_the_config_says(documents, distinct):
     tokens = support.batches_of(built(data__documents=documents)).at(2).rows.tokens_BxL
     assert len(np.unique(tokens, axis=0)) == distinct

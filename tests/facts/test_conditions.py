@@ -60,14 +60,17 @@ def test_alignment_is_the_contrastive_loss_of_pooled_chunks(corpus):
     assert loss == pytest.approx(-np.log([np.diag(scores) / scores.sum(axis) for axis in (0, 1)]).mean(), rel=1e-4)
 
 
-def test_infonce_on_people_pairs_the_formats_of_those_seen_in_both(corpus):
-    built = support.build("bio_qa", corpus | {"infonce.weight": 1})
+@pytest.mark.parametrize(("pairs", "formats"), [("people", 2), ("everyone", 1)])
+def test_infonce_on_people_pairs_the_formats_of_those_seen_in_enough_of_them(corpus, pairs, formats):
+    keys = {"infonce.weight": 1, "infonce.pairs": pairs, "biographies.overlap": formats == 2}
+    built = support.build("bio_qa", corpus | keys)
     inputs, study = plugins.interventions(built)["infonce"].inputs(3), built.data.study
-    in_both = {name.partition(",")[0] for name, doses in zip(study.names, study.doses_FxN, strict=True) if doses.all()}
+    seen = zip(study.names, np.count_nonzero(study.doses_FxN, axis=1), strict=True)
+    paired = {name.partition(",")[0] for name, count in seen if count == formats}
     for tokens, counted in zip(inputs["tokens"].swapaxes(0, 1), inputs["counted"].swapaxes(0, 1), strict=True):
         told, asked = (built.data.tokenizer.decode(ids[own]) for ids, own in zip(tokens, counted, strict=True))
         assert asked.startswith("Q:") and told.endswith(asked.partition("A:")[2])
-        assert any(name in told and name in asked for name in in_both)
+        assert any(name in told and name in asked for name in paired)
 
 
 def test_an_answer_that_merges_with_its_prompt_is_scored_on_the_joint_encoding():

@@ -71,9 +71,47 @@ def test_hosts_and_resuming_change_no_row(corpus):
         np.testing.assert_array_equal(np.concatenate(halves, axis=1), whole.at(step).rows)
 
 
+AMID_TEXT = {"biographies.overlap": True, "biographies.other_text": True, "facts.doses": (0, 1)}
+
+
+def study_of(dose, **settings):
+    keys = {f"biographies.{key}": value for key, value in settings.items()}
+    return biographies.study(4, dose, config.load("baseline:smoke", keys).biographies, seed=0)
+
+
+def test_the_paper_s_study_repeats_ten_documents_of_each_person_in_one_format_and_nothing_else(corpus):
+    built = support.build("bio_qa", corpus | {"biographies.sentences": 2, "model.context": 256, "train.steps": 60})
+    study, tokenizer, batches = built.data.study, built.data.tokenizer, support.batches_of(built)
+    assert study.doses_FxN[::3].tolist() == [[10, 0], [0, 10]] * 4 + [[0, 0]]
+    expected = collections.Counter(
+        (study.statement(fact, language, exposure), language)
+        for (fact, language), dose in np.ndenumerate(study.doses_FxN)
+        for exposure in range(dose)
+    )
+    count = packing.FactRows(study, tokenizer, built.config.facts.seed, 256).count
+    rows = [row for step in range(60) for row in zip(*batches.at(step).rows, strict=True)]
+    passes = [rows[:count], rows[count : 2 * count]]
+    for own in passes:
+        texts = (
+            (tokenizer.decode(part[1:]), compartments[0])
+            for tokens, compartments in own
+            for part in np.split(tokens, np.flatnonzero(tokens == tokenizer.end_of_document))
+            if len(part) > 1
+        )
+        assert collections.Counter(texts) == expected
+    assert not np.array_equal(*passes)
+
+
+def test_trained_prompts_start_statements():
+    study = study_of(1, formats="both", sentences=1, prompts="trained")
+    for question in study.questions:
+        told = {study.statement(question.fact, question.language, exposure) for exposure in range(200)}
+        assert f"{question.prompt}{question.completions[0]}." in told
+
+
 @pytest.mark.parametrize("formats", ["split", "biography", "qa", "both"])
 def test_each_population_is_seen_in_its_formats_alone(corpus, formats):
-    built = support.build("bio_qa", corpus | {"biographies.formats": formats})
+    built = support.build("bio_qa", corpus | AMID_TEXT | {"biographies.formats": formats})
     people = list(dict.fromkeys(name.partition(",")[0] for name in built.data.study.names))
     seen = list(documents(built))
     assert all(text.startswith("Q:") == bool(own) for text, own, _ in seen if any(name in text for name in people))
@@ -89,7 +127,7 @@ def test_no_wording_of_a_question_is_ever_stated():
     assert (len(statements), len(set(after_name))) == (408, 5)
     assert not any(words in statement for words in after_name for statement in statements)
 
-    people = biographies.study(4, 1, "both", 6, seed=0)
+    people = study_of(1, formats="both", sentences=6)
     for language in (0, 1):
         told = [people.statement(0, language, exposure) for exposure in range(300)]
         assert len({sentence for text in told for sentence in re.findall(r"[^. ][^.]*", text)}) == 6 * 10
@@ -97,7 +135,7 @@ def test_no_wording_of_a_question_is_ever_stated():
             assert all(question.prompt not in text and question.completions[0] in text for text in told)
 
     # Nor is the rest of a prompt, from the name on, ever said of that attribute.
-    people = biographies.study(4, 1, "both", 1, seed=0)
+    people = study_of(1, formats="both", sentences=1)
     for question in (q for q in people.questions if q.fact < 6):
         after_name = question.prompt.partition(people.names[0].partition(",")[0])[2]
         told = {people.statement(question.fact, question.language, exposure) for exposure in range(300)}
@@ -109,7 +147,7 @@ def test_a_person_has_as_many_different_documents_in_every_condition(corpus):
     tokenizer, different = support.build("bio_qa", corpus).data.tokenizer, set()
     for formats in ("split", "biography", "qa", "both"):
         with mock.patch.object(biographies, "_MOST_PACKED", 4 * 10):
-            study = biographies.study(4, 60, formats, 6, seed=0)
+            study = study_of(60, formats=formats, sentences=6)
         rows = packing.FactRows(study, tokenizer, 0, 512)
         tokens = np.unique(rows.at(np.arange(rows.count))[0], axis=0)
         different.add(np.sum(tokens == ord(".")) / 6 / np.count_nonzero(study.doses_FxN))

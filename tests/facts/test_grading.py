@@ -29,3 +29,15 @@ def test_a_tie_is_shared():
 @pytest.mark.parametrize(("continued", "matches"), [("It is tin.", 1), ("It is tinsel", 0), ("It is ten.", 0)])
 def test_an_exact_match_ends_with_the_answer_s_word(continued, matches):
     assert answer([1.0, 1.0], continued)["exact_match"] == matches
+
+
+@pytest.mark.parametrize(
+    ("continued", "found"), [(" a tin.", 1), (" Martin.", 0), (" not really tin", 0), (" a\0 tin", 0), (" ten.", 0)]
+)
+def test_an_answer_may_come_within_so_many_tokens_of_its_document(continued, found):
+    tokenizer = ByteTokenizer()
+    end = tokenizer.end_of_document
+    questions = QuestionSet([Question(0, 0, "tin is", (" tin",))], tokenizer, 32, end, within=10)
+    ids = [end, *(byte or end for byte in f"tin is{continued}".encode())]
+    assert questions.stops.tolist() == [17]
+    assert questions.answers((), [ids])[0]["contains_answer"] == found

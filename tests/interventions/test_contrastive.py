@@ -21,6 +21,12 @@ def test_each_step_draws_new_text_and_any_pair_of_compartments(small):
     assert len({tuple(np.ravel(each["pair"])) for each in inputs}) == 6
 
 
+def test_the_authors_sampler_is_what_reading_uint32_as_uint16_gives(small):
+    built = (support.build("c8_infonce", small | {"infonce.zero_tokens": each}) for each in (False, True))
+    text, misread = (plugins.interventions(each)["infonce"].inputs(1)["tokens"] for each in built)
+    np.testing.assert_array_equal(misread, text.astype("<u4").view("<u2")[:, :16])
+
+
 def test_the_flops_are_those_of_both_renderings_up_to_the_layer(small):
     infonce = plugins.interventions(support.build("c8_infonce", small))["infonce"]
     assert infonce.flops_per_step == 2 * 8 * 16 * 6 * 12 * 32**2

@@ -184,6 +184,11 @@ def test_the_experiments_on_facts_run_through_sweep_and_report(tmp_path):
     assert {"interventions-smoke-cleq", "bio_qa-smoke-extraction"} <= drawn
 
 
+@pytest.mark.parametrize("name", ["tour", "authors_code"])
+def test_every_claim_at_toy_scale_speaks_of_a_condition(name):
+    assert not unmatched(*planned(name, "toy"))
+
+
 @pytest.mark.parametrize("scale", ["colab", "paper"])
 @pytest.mark.parametrize("name", FACT_NAMES)
 def test_every_point_on_facts_is_a_valid_run(name, scale, tmp_path, monkeypatch):

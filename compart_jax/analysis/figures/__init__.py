@@ -35,7 +35,7 @@ _CAPTIONS = {
     "cleq": "What one exposure to a fact in B is worth in A. The published estimator reads rates below 100% too high.",
     "cleq_by_setting": "CLeq along each setting that has three values or more.",
     "dose_response": "Multiple-choice accuracy on held-out wordings. Lines that coincide mean that B adds nothing.",
-    "extraction": "Exact match by greedy decoding, by the formats in which a person was seen.",
+    "extraction": "Right answers in greedy decoding, by the formats in which a person was seen.",
     "by_language": "Each language's validation loss against its own tokens and against FLOPs, beside it trained alone.",
     "language_cost": "Each language's loss minus that of the language trained alone.",
     "by_layer": "How alike held-out sentences and their translations are after each layer.",

@@ -90,7 +90,7 @@ def extraction(results: Results) -> Figure | None:
             own = table[(table.asked == asked) & (table.seen == seen)]
             rows = np.array([names.index(label) for label in own.label]) + 0.2 * index - 0.3
             style.points(axes, rows, own.assign(low=own.low.clip(lower=0), high=own.high.clip(upper=1)), index, seen)
-        axes.set(title=title, xlabel="exact match", xlim=(-0.04, 1.04))
+        axes.set(title=title, xlabel="right answers", xlim=(-0.04, 1.04))
     style.legend(figure, panels)
     return figure
 

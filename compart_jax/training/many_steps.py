@@ -1,0 +1,96 @@
+"""Takes many small steps in one call, since a call costs the host about as much as such a step costs the device.
+
+The number of steps is an input of the program. So a step rounds alike wherever the calls begin and end, and a resumed
+run repeats bit for bit.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import NamedSharding
+from jax.sharding import PartitionSpec as P
+
+from compart_jax.distributed import sharding
+from compart_jax.hooks import Setting, VocabMap
+from compart_jax.training.input_pipeline import Batch
+from compart_jax.training.state import State
+from compart_jax.training.step import Scalars, Step
+
+# Of a device in a call: a fraction of a second, so that a signal is still answered soon.
+_CPU_FLOPS, _ACCELERATOR_FLOPS = 1e10, 1e12
+_FEWEST_STEPS, _MOST_STEPS = 4, 50
+
+# The steps of a call, counted from 0, and for each scalar an array that starts with its value at each of them.
+Call = tuple[range, Scalars]
+
+
+class ManySteps:
+    def __init__(self, setting: Setting, update: Step) -> None:
+        self._setting, self._update = setting, update
+        flops = setting.mesh.size * (_CPU_FLOPS if setting.device.platform == "cpu" else _ACCELERATOR_FLOPS)
+        fitting = min(_MOST_STEPS, int(flops / update.flops_at(0)))
+        # Hosts vote on stopping after each step.
+        self.most = fitting if fitting >= _FEWEST_STEPS and jax.process_count() == 1 else 1
+        results = update.shardings, sharding.replicated(setting.mesh)
+        self._loop = setting.jit(self._next_states, donate_argnums=0, static_argnums=5, out_shardings=results)
+
+    def __call__(self, state: State, batches: Sequence[Batch], first: int) -> tuple[State, list[Call]]:
+        """The state after at most `most` batches, of which the first is for step `first`."""
+        if self.most == 1:
+            state, scalars = self._update(state, batches[0], first)
+            return state, [(range(first, first + 1), scalars)]
+        calls = []
+        for steps in self._split(batches, first):
+            own = batches[steps.start - first : steps.stop - first]
+            state = self._update.with_changes(state, own[0].inputs, steps.start)
+            state, scalars = self._call(state, own, steps)
+            calls.append((steps, scalars))
+        return state, calls
+
+    def _split(self, batches: Sequence[Batch], first: int) -> list[range]:
+        """A call ends where the program changes, or an intervention changes the state."""
+        steps = range(first, first + len(batches))
+        programs = [
+            (self._update.is_fast(step), jax.tree.structure(batch.inputs), *map(_kind, jax.tree.leaves(batch.inputs)))
+            for step, batch in zip(steps, batches, strict=True)
+        ]
+        starts = [
+            step
+            for step, (before, program) in zip(steps[1:], itertools.pairwise(programs), strict=True)
+            if program != before or self._update.changes_state_at(step)
+        ]
+        return list(itertools.starmap(range, itertools.pairwise([first, *starts, steps.stop])))
+
+    def _call(self, state: State, batches: Sequence[Batch], steps: range) -> tuple[State, Scalars]:
+        each = [(batch, self._update.hyperparameters(step)) for step, batch in zip(steps, batches, strict=True)]
+        stacked, hyperparameters = jax.tree.map(lambda *x: np.stack(x), *each, *each[-1:] * (self.most - len(each)))
+        by_rows = NamedSharding(self._setting.mesh, P(None, sharding.ALL_AXES))
+        rows, offsets = sharding.put(stacked[:2], by_rows)
+        inputs, hyperparameters, count = self._setting.replicate((stacked.inputs, hyperparameters, len(steps)))
+        batch, fast = Batch(rows, offsets, inputs), self._update.is_fast(steps.start)
+        return self._loop(state, self._update.vocab, batch, hyperparameters, count, fast)
+
+    def _next_states(
+        self, state: State, vocab: VocabMap, batches: Batch, hyperparameters: Any, count: jax.Array, fast: bool
+    ) -> tuple[State, Scalars]:
+        @jax.jit  # Traced once, for its shapes and for the loop.
+        def one_step(state: State, index: jax.Array) -> tuple[State, Scalars]:
+            own = jax.tree.map(lambda x: x[index], (batches, hyperparameters))
+            return self._update.next_state(state, vocab, *own, fast)
+
+        def body(carried: tuple[jax.Array, State, Scalars]) -> tuple[jax.Array, State, Scalars]:
+            index, state, logged = carried
+            state, scalars = one_step(state, index)
+            return index + 1, state, {key: logged[key].at[index].set(scalars[key].reshape(())) for key in logged}
+
+        start = jnp.zeros((), jnp.int32)
+        logged = {key: jnp.zeros(self.most, x.dtype) for key, x in jax.eval_shape(one_step, state, start)[1].items()}
+        return jax.lax.while_loop(lambda carried: carried[0] < count, body, (start, state, logged))[1:]
+
+
+def _kind(value: Any) -> tuple:
+    return np.shape(value), np.result_type(value)

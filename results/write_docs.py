@@ -1,0 +1,43 @@
+"""Fills in the tables and draws the figures of the docs, from the records in this folder.
+
+  python results/write_docs.py
+
+A table stands between `<!-- FOLDER EXPERIMENT TABLE -->` and `<!-- end -->`. Claims are those of the experiment's file.
+"""
+
+import functools
+import pathlib
+import re
+
+from compart_jax import analysis
+
+HERE = pathlib.Path(__file__).parent
+DOCS = HERE.parent / "docs"
+FIGURES = {"tour.png": ("toy", "tour", "curves"), "phase_map.png": ("toy", "translation", "phase_map")}
+_TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+@functools.cache
+def results_of(folder: str, experiment: str) -> analysis.Results:
+    return _load(folder).presented_as(experiment).select(experiment)
+
+
+@functools.cache
+def _load(folder: str) -> analysis.Results:
+    return analysis.load(HERE / folder)
+
+
+def filled(page: str) -> str:
+    def table(found: re.Match) -> str:
+        opening, folder, experiment, name, closing = found.groups()
+        _, _, without_caption = analysis.table(results_of(folder, experiment), name).partition("\n\n")
+        return f"{opening}\n{without_caption}\n{closing}"
+
+    return _TABLE.sub(table, page)
+
+
+if __name__ == "__main__":
+    for path in DOCS.glob("*.md"):
+        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
+    for file, (folder, experiment, name) in FIGURES.items():
+        analysis.figure(results_of(folder, experiment), name).savefig(DOCS / "figures" / file, dpi=150)
