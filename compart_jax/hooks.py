@@ -67,6 +67,12 @@ class Intervention(_Part):
     # Its hooks run after those of all others, so that nothing changes the sequences that it writes.
     runs_last: bool = False
 
+    def set_up_run(self) -> None:
+        """Slow work that the other hooks need. Every host calls it first, outside `jit`, when a run starts or resumes.
+
+        The constructor would be too early: a sweep builds the interventions of all its points just to check them.
+        """
+
     # Once, under `jit`.
 
     def parameters(self, key: jax.Array) -> Params:

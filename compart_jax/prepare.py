@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from compart_jax.errors import UserError
-from compart_jax.io import cli, hub, storage
+from compart_jax.io import cli, hub, machine, storage
 from compart_jax.text import bpe, tokenizers
 from compart_jax.text.readers import remote
 from compart_jax.text.readers.reading import DOCUMENT_UNITS, FORMATS, Reading
@@ -62,7 +62,7 @@ def prepare(
     reading = Reading.checked(format, encoding, text_field, document, skip_broken, console.say)
     job = pipeline.Job(
         output=output,
-        workers=pipeline.all_cores() if workers is None else _whole("workers", workers, 1, _MAX_WORKERS),
+        workers=len(machine.cores()) if workers is None else _whole("workers", workers, 1, _MAX_WORKERS),
         max_tokens=None if max_tokens is None else _whole("max_tokens", max_tokens, 1),
         tokenizer=_tokenizer_or_size(tokenizer, vocab_size),
         inputs=inputs.resolve(names, _checked_output(output), console.say),

@@ -17,6 +17,8 @@ from compart_jax.distributed.mesh import check_batch, make_mesh
 from compart_jax.errors import UserError
 from compart_jax.losses import choice, tuning
 from compart_jax.losses.exact import ExactLoss
+from compart_jax.losses.fast import FastLoss
+from compart_jax.losses.kernels.xla import Tiled
 from compart_jax.model import Decoder, vocab
 from compart_jax.model.attention import Attention
 
@@ -46,6 +48,16 @@ class Setting:
     @functools.cached_property
     def exact_loss(self) -> ExactLoss:
         return ExactLoss(self.mesh, self.vocab.size, self.kernel.kernel(self.device.platform))
+
+    @functools.cached_property
+    def fast_loss(self) -> FastLoss | None:
+        """None where the run trains exactly. With one block of ids, the fast loss is the exact one."""
+        if self.config.train.loss != "fast" or self.vocab.blocks == 1:
+            return None
+        return FastLoss(self.mesh, self.vocab.blocks, self.vocab.base_size, Tiled.for_platform(self.device.platform))
+
+    def is_fast_at(self, step: int) -> bool:
+        return self.fast_loss is not None and step >= self.config.train.exact_steps
 
     def tuned(self, say: Callable[[str], None], earlier: str | None = None) -> "Setting":
         """With the kernel for `train.kernel=auto`: the `earlier` one of this run, or else the fastest."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import filelock
 
 from compart_jax.errors import UserError
-from compart_jax.io import shards, storage
+from compart_jax.io import machine, shards, storage
 from compart_jax.text import bpe
 from compart_jax.text.readers.reading import Input, Items, Reading
 from compart_jax.text.writer import hashing, pipeline
@@ -84,7 +84,7 @@ def _build(files: list[bytes], vocab_size: int, folder: pathlib.Path) -> None:
         inputs={"Python's standard library": [_Documents(documents)]},
         output=folder,
         tokenizer=vocab_size,
-        workers=pipeline.all_cores(),
+        workers=len(machine.cores()),
         console=Console(quiet=True),
         val_fraction=_VAL_FRACTION,
         overwrite=True,

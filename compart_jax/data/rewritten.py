@@ -11,10 +11,10 @@ import tqdm
 from compart_jax.data.corpus import Corpus, open_corpus
 from compart_jax.data.stream import TokenStream
 from compart_jax.errors import UserError
-from compart_jax.io import shards, storage
+from compart_jax.io import machine, shards, storage
 from compart_jax.languages import rewriting
 from compart_jax.text.tokenizers import Tokenizer
-from compart_jax.text.writer import hashing, pipeline
+from compart_jax.text.writer import hashing
 
 # Raise it when the same recipe would give other tokens, as when a word is defined anew, so that no cache is stale.
 _RECIPE_VERSION = 2
@@ -67,7 +67,7 @@ def _write_split(
     stem: storage.PathLike, stream: TokenStream, span: range, tokenizer: Tokenizer, change: Callable[[str], str]
 ) -> hashing.TokenDigest:
     # Starting a process takes about as long as a piece does.
-    workers = max(1, min(pipeline.all_cores(), len(span) // _PIECE_TOKENS))
+    workers = max(1, min(len(machine.cores()), len(span) // _PIECE_TOKENS))
     digest = hashing.TokenDigest()
     pieces = rewriting.rewritten(_pieces(stream, span, tokenizer), tokenizer, change, workers)
     with tqdm.tqdm(desc="Rewriting words", total=len(span), unit=" tokens", unit_scale=True, delay=20) as bar:

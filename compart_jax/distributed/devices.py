@@ -15,7 +15,7 @@ import jax
 
 from compart_jax.distributed import hosts
 from compart_jax.errors import UserError
-from compart_jax.io import storage
+from compart_jax.io import machine, storage
 
 # Dense bfloat16 TFLOP/s of one JAX device, from the makers' data sheets. The first name found in a device's kind holds.
 _PEAK_TERAFLOPS = {
@@ -63,7 +63,7 @@ def _split_cores() -> bool:
     flags = os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in flags:
         return False
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(machine.cores())
     try:
         jax.config.update("jax_num_cpu_devices", min(2 ** int(math.log2(cores)), _MOST_CPU_DEVICES))
     except RuntimeError:  # A notebook has used JAX already.

@@ -87,11 +87,7 @@ class Tying(Intervention, abc.ABC):
     def find_map(self) -> dict[str, np.ndarray]:
         """`tied_to` is C x V: for each joint id but the marker, the one whose rows it takes. The rest is only kept."""
 
-    def optax_transformation(self) -> None:
-        """The first hook that a run calls, and outside `jit`, as a broadcast must be.
-
-        The constructor would be too early: a sweep builds the interventions of all its points just to check them.
-        """
+    def set_up_run(self) -> None:
         self._map = self.find_map()
 
     def initial_own_state(self, params: Params) -> dict[str, jax.Array]:

@@ -43,7 +43,7 @@ SPEC = Spec(
         ),
         "zero_tokens": Key(
             False,
-            "Puts id 0 after each token of the extra sequences, as the authors' sampler does by reading uint32 as uint16.",
+            "Puts id 0 after each token of the extra sequences, as the authors' sampler does.",
             label="every other token 0",
         ),
         "temperature": Key(0.1, "τ, which divides the cosines.", above=0),

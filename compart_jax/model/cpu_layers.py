@@ -1,7 +1,7 @@
 """LayerNorm and plain attention with gradients that are written out, for the training step on a CPU.
 
 A CPU's step waits for memory. Automatic differentiation keeps more arrays than these do, and XLA writes out each
-broadcast that feeds a sum, which the barriers prevent. They have no forward-mode derivative, so plug-ins never get them.
+broadcast that feeds a sum, which the barriers prevent. They lack a forward-mode derivative, so plug-ins never get them.
 """
 
 import math

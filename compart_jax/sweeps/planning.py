@@ -17,8 +17,7 @@ from compart_jax.io import storage
 from compart_jax.sweeps import conditions
 from compart_jax.sweeps.design import Grid
 from compart_jax.sweeps.points import Point
-from compart_jax.training import plugins
-from compart_jax.training.step import Step
+from compart_jax.training import flops, plugins
 
 
 @dataclasses.dataclass
@@ -40,8 +39,8 @@ class PlannedCondition:
     def size(self) -> tuple[int, int]:
         """The parameters, and the FLOPs of the whole run."""
         setting = settings.build(self.resolved, open_data=sources.stand_in if self.missing_data else sources.open_data)
-        flops = Step(setting, plugins.interventions(setting)).flops
-        return setting.decoder.parameter_count(), flops * self.resolved.train.steps
+        per_step = flops.average(setting, plugins.interventions(setting))
+        return setting.decoder.parameter_count(), per_step * self.resolved.train.steps
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,7 +23,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from compart_jax.errors import ReportedError, StoppedBySignal, UserError
-from compart_jax.io import records, storage
+from compart_jax.io import machine, records, storage
 from compart_jax.sweeps import running
 from compart_jax.sweeps.planning import PlannedRun
 
@@ -34,7 +34,7 @@ def available() -> int:
     """The cores, or the GPUs. A TPU's chips belong to this process, and hosts must train in step."""
     if jax.process_count() > 1 or jax.default_backend() not in ("cpu", "gpu"):
         return 0
-    return jax.device_count() if jax.default_backend() == "gpu" else len(_cores())
+    return jax.device_count() if jax.default_backend() == "gpu" else len(machine.cores())
 
 
 def require_available() -> None:
@@ -89,9 +89,9 @@ def train_all(
 
 def _bar(done: int, total: int, quiet: bool) -> tqdm.tqdm:
     form = "{percentage:3.0f}%|{bar}| {n:,}/{total:,} steps of all runs, {remaining} left"
-    is_live = sys.stderr.isatty() or "ipykernel" in sys.modules
+    seconds = 1 if machine.can_redraw() else 60
     return tqdm.tqdm(
-        initial=done, total=total, smoothing=0, mininterval=1 if is_live else 60, bar_format=form, disable=quiet
+        initial=done, total=total, smoothing=0, mininterval=seconds, maxinterval=60, bar_format=form, disable=quiet
     )
 
 
@@ -101,17 +101,13 @@ def _steps_done(folder: epath.Path) -> int:
     return 0
 
 
-def _cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
-
-
 class _Worker:
     """Its process starts with its first run, and again after one that killed it."""
 
     def __init__(self, index: int) -> None:
         self._process: Any = None
         self._stopped, self._lock = False, threading.Lock()
-        self._core: int | None = _cores()[index % len(_cores())]
+        self._core: int | None = machine.cores()[index % len(machine.cores())]
         self._environment = os.environ | {"JAX_NUM_CPU_DEVICES": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         if jax.default_backend() == "gpu":
             visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(jax.device_count())))).split(",")

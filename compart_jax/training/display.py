@@ -12,7 +12,7 @@ from compart_jax.config.spec import Measure
 from compart_jax.data.markov import MarkovChain
 from compart_jax.data.sources import Source, Text
 from compart_jax.facts.summary import fact_lines
-from compart_jax.io import records
+from compart_jax.io import machine, records
 from compart_jax.setting import Setting
 from compart_jax.training.input_pipeline import Batches
 
@@ -96,7 +96,7 @@ class Display:
     def open_bar(self, start: int, last: int) -> None:
         if not self._enabled or start == last:
             return
-        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        live = machine.can_redraw()
         self._bar = tqdm.tqdm(
             initial=start,
             total=last,

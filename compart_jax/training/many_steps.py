@@ -55,8 +55,7 @@ class ManySteps:
         """A call ends where the program changes, or an intervention changes the state."""
         steps = range(first, first + len(batches))
         programs = [
-            (self._update.is_fast(step), jax.tree.structure(batch.inputs), *map(_kind, jax.tree.leaves(batch.inputs)))
-            for step, batch in zip(steps, batches, strict=True)
+            (self._setting.is_fast_at(step), *_layout(batch.inputs)) for step, batch in zip(steps, batches, strict=True)
         ]
         starts = [
             step
@@ -71,7 +70,7 @@ class ManySteps:
         by_rows = NamedSharding(self._setting.mesh, P(None, sharding.ALL_AXES))
         rows, offsets = sharding.put(stacked[:2], by_rows)
         inputs, hyperparameters, count = self._setting.replicate((stacked.inputs, hyperparameters, len(steps)))
-        batch, fast = Batch(rows, offsets, inputs), self._update.is_fast(steps.start)
+        batch, fast = Batch(rows, offsets, inputs), self._setting.is_fast_at(steps.start)
         return self._loop(state, self._update.vocab, batch, hyperparameters, count, fast)
 
     def _next_states(
@@ -79,8 +78,8 @@ class ManySteps:
     ) -> tuple[State, Scalars]:
         @jax.jit  # Traced once, for its shapes and for the loop.
         def one_step(state: State, index: jax.Array) -> tuple[State, Scalars]:
-            own = jax.tree.map(lambda x: x[index], (batches, hyperparameters))
-            return self._update.next_state(state, vocab, *own, fast)
+            batch, own = jax.tree.map(lambda x: x[index], (batches, hyperparameters))
+            return self._update.next_state(state, vocab, batch, own, fast)
 
         def body(carried: tuple[jax.Array, State, Scalars]) -> tuple[jax.Array, State, Scalars]:
             index, state, logged = carried
@@ -92,5 +91,6 @@ class ManySteps:
         return jax.lax.while_loop(lambda carried: carried[0] < count, body, (start, state, logged))[1:]
 
 
-def _kind(value: Any) -> tuple:
-    return np.shape(value), np.result_type(value)
+def _layout(inputs: Any) -> tuple:
+    leaves, structure = jax.tree.flatten(inputs)
+    return structure, [(np.shape(leaf), np.result_type(leaf)) for leaf in leaves]

@@ -12,11 +12,9 @@ import optax
 
 from compart_jax.distributed import sharding
 from compart_jax.hooks import Intervention, Params, Rows, Setting, StateView, StepView, VocabMap
-from compart_jax.losses.fast import FastLoss
-from compart_jax.losses.kernels.xla import Tiled
 from compart_jax.metrics import scoring
 from compart_jax.model import Decoder, cpu_layers
-from compart_jax.training import optimizer
+from compart_jax.training import flops, optimizer
 from compart_jax.training.input_pipeline import Batch
 from compart_jax.training.state import State, shardings
 
@@ -28,16 +26,16 @@ Reported = tuple[Scalars, ByName]  # What the forward pass logs, and what the in
 class Step:
     def __init__(self, setting: Setting, interventions: Mapping[str, Intervention]) -> None:
         self._setting, self._interventions = setting, interventions
+        for intervention in interventions.values():
+            intervention.set_up_run()
         transformations = {name: each.optax_transformation() for name, each in interventions.items()}
         self._transformations = {
             name: optax.with_extra_args_support(each) for name, each in transformations.items() if each is not None
         }
-        vocab, mesh = setting.vocab, setting.mesh
-        self._fast_loss = None
-        if setting.config.train.loss == "fast" and vocab.blocks > 1:
-            kernel = Tiled.for_platform(setting.device.platform)
-            self._fast_loss = FastLoss(mesh, vocab.blocks, vocab.base_size, kernel)
+        self.flops = flops.average(setting, interventions)
+        self.flops_at = functools.partial(flops.at, setting, interventions)
 
+        mesh = setting.mesh
         shapes = jax.eval_shape(lambda: self._initial_state(jax.random.key(0), None))
         self.shardings = shardings(mesh, shapes)
         self.abstract_state = jax.tree.map(_placed, shapes, self.shardings)
@@ -47,25 +45,7 @@ class Step:
 
     @property
     def loss_name(self) -> str:
-        """The loss that trains. With one block of ids, the fast loss is the exact one."""
-        return "fast" if self._fast_loss else "exact"
-
-    @property
-    def flops(self) -> int:
-        """The FLOPs of the run's average step."""
-        train = self._setting.config.train
-        exact_share = min(1, train.exact_steps / max(1, train.steps))
-        return round(exact_share * self.flops_at(0) + (1 - exact_share) * self.flops_at(train.exact_steps))
-
-    def flops_at(self, step: int) -> int:
-        """6 for each token and each weight that it is multiplied with."""
-        config, decoder = self._setting.config, self._setting.decoder
-        length = config.model.context
-        logits_per_row = length * decoder.vocab_size
-        if (fast := self._fast_loss) and self.is_fast(step):
-            logits_per_row = length * (fast.block_size + 1) + fast.samples_per_row(length) * decoder.vocab_size
-        per_row = length * decoder.block_flops() + 6 * decoder.width * logits_per_row
-        return config.train.batch_size * per_row + sum(each.flops_per_step for each in self._interventions.values())
+        return "fast" if self._setting.fast_loss else "exact"
 
     def initial_state(self, weights: Params | None = None) -> State:
         """The state at step 0, from the init seed or from the model's `weights` on the host."""
@@ -80,7 +60,9 @@ class Step:
         state = self.with_changes(state, batch.inputs, step)
         inputs, hyperparameters = self._setting.replicate((batch.inputs, self.hyperparameters(step)))
         rows, offsets = sharding.put_rows(self._setting.mesh, batch[:2])
-        return self._update(state, self.vocab, Batch(rows, offsets, inputs), hyperparameters, self.is_fast(step))
+        return self._update(
+            state, self.vocab, Batch(rows, offsets, inputs), hyperparameters, self._setting.is_fast_at(step)
+        )
 
     @functools.cached_property
     def vocab(self) -> VocabMap:
@@ -103,16 +85,13 @@ class Step:
     def hyperparameters(self, step: int) -> optimizer.Hyperparameters:
         return optimizer.hyperparameters(self._setting.config.optimizer, step, self._setting.config.train.steps)
 
-    def is_fast(self, step: int) -> bool:
-        return self._fast_loss is not None and step >= self._setting.config.train.exact_steps
-
     def lower(self, batch: Batch) -> jax.stages.Lowered:
         """The last step, for batches like this whole one, ready to compile. It needs no real device."""
         by_rows, whole = sharding.by_rows(self._setting.mesh), sharding.replicated(self._setting.mesh)
         rows, offsets = jax.tree.map(lambda x: _placed(x, by_rows), batch[:2])
         small = self._setting.vocab, batch.inputs, self.hyperparameters(0)
         vocab, inputs, hyperparameters = jax.tree.map(lambda x: _placed(x, whole), small)
-        fast = self.is_fast(max(0, self._setting.config.train.steps - 1))
+        fast = self._setting.is_fast_at(max(0, self._setting.config.train.steps - 1))
         return self._update.lower(self.abstract_state, vocab, Batch(rows, offsets, inputs), hyperparameters, fast)
 
     def _initial_state(self, key: jax.Array, weights: Params | None) -> State:
@@ -189,8 +168,8 @@ class Step:
         block_outputs, hidden = decoder.apply(params, ids_BxL, rows.compartments_BxL, look_up=look_up)
         targets, counted = scoring.next_tokens(ids_BxL)
         loss_inputs = self._setting.split_rows(hidden), decoder.head(params), targets, counted / counted.sum()
-        if fast and self._fast_loss:
-            loss = self._fast_loss.total(*loss_inputs, offsets_B)
+        if fast and self._setting.fast_loss:
+            loss = self._setting.fast_loss.total(*loss_inputs, offsets_B)
         else:
             loss = self._setting.exact_loss.total(*loss_inputs)
 

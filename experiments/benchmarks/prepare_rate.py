@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import sentencepiece
 
+from compart_jax.io import machine
 from compart_jax.prepare import prepare
 from compart_jax.text.readers.reading import Reading, Stream
-from compart_jax.text.writer import inputs, pipeline
+from compart_jax.text.writer import inputs
 
 # A child's peak memory starts from its parent's, so a small process in between starts the command and reports on it.
 _REPORT_USAGE = (
@@ -57,7 +58,7 @@ def library_cost(model: pathlib.Path, documents: list[str]) -> Cost:
     """Of SentencePiece alone, on documents already in memory, with its fastest kind of result."""
     processor = sentencepiece.SentencePieceProcessor(model_file=str(model))
     start, cpu_start = time.perf_counter(), time.process_time()
-    processor.encode(documents, return_type="numpy", num_threads=pipeline.all_cores())
+    processor.encode(documents, return_type="numpy", num_threads=len(machine.cores()))
     return Cost(time.perf_counter() - start, time.process_time() - cpu_start)
 
 
@@ -76,7 +77,7 @@ def main() -> None:
     documents = ["\n\n".join(paragraphs[at : at + flags.join]) for at in range(0, len(paragraphs), flags.join)]
     megabytes = sum(len(document.encode()) for document in documents) / 1e6
     lines = "".join(json.dumps({"text": document}) + "\n" for document in documents)
-    print(f"{megabytes:.1f} MB in {len(documents):,} documents, {pipeline.all_cores()} cores")
+    print(f"{megabytes:.1f} MB in {len(documents):,} documents, {len(machine.cores())} cores")
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = pathlib.Path(temporary)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -55,11 +54,6 @@ class Job:
             "max_tokens": self.max_tokens,
             **{name: getattr(self.reading, name) for name in ("format", "encoding", "text_field", "document")},
         }
-
-
-def all_cores() -> int:
-    """The cores that this process may use, which a scheduler can make fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def can_resume(job: Job) -> bool:
