@@ -16,6 +16,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 
+from compart_jax.io import machine  # noqa: E402
+
 # Shrinking a failure compiles a program for each try, which takes minutes.
 _phases = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, phases=_phases)
@@ -28,6 +30,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shares = item.path.with_name("conftest.py").exists() and item.path.parent.name != "tests"
         item.add_marker(pytest.mark.xdist_group(item.path.parent.name if shares else item.path.stem))
+
+
+@pytest.fixture(autouse=True)
+def with_bfloat16(monkeypatch):
+    """So that bfloat16 is tested on any processor. It gives the function that was replaced."""
+    real = machine.lacks_bfloat16
+    monkeypatch.setattr(machine, "lacks_bfloat16", lambda: False)
+    return real
 
 
 @pytest.fixture

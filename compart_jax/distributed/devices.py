@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import math
 import os
 import platform
@@ -23,6 +24,7 @@ _PEAK_TERAFLOPS = {
     "A100": 312, "H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200 NVL": 835, "H200": 989,
 }  # fmt: skip
 _MOST_CPU_DEVICES = 8
+_ACCELERATOR_PACKAGES = ("libtpu", "jax_plugins")
 # Ampere's.
 _BFLOAT16_CAPABILITY = 8.0
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -43,6 +45,9 @@ _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
 @functools.cache
 def start() -> bool:
     """Sets JAX up and joins the hosts, once. Returns whether the CPU's cores were made devices here."""
+    # A thread keeps the arena that it first had, so this has to come before the back end's threads if it can.
+    if jax.config.values["jax_platforms"] == "cpu" or not any(map(importlib.util.find_spec, _ACCELERATOR_PACKAGES)):
+        _keep_freed_memory()
     joined = hosts.join()
     # Hosts may differ in their cores, and each must bring as many devices.
     split_cores = not joined and _split_cores()
@@ -124,7 +129,9 @@ def cuda_capability(device: Any) -> float | None:
 
 
 def matmul_dtype(device: Any, wanted: str) -> str:
-    """`model.dtype`, or float32 on a GPU that could only emulate bfloat16."""
+    """`model.dtype`, or float32 on a device that could only emulate bfloat16."""
+    if device.platform == "cpu":
+        return "float32" if machine.lacks_bfloat16() else wanted
     return "float32" if (cuda_capability(device) or math.inf) < _BFLOAT16_CAPABILITY else wanted
 
 

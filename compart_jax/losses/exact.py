@@ -50,7 +50,7 @@ class ExactLoss:
         first_row = lax.axis_index(VOCAB) * len(head_VxD)
         positions = flat_positions(hidden, head_VxD, targets - first_row, weights)
         positions = positions._replace(target_logits_N=lax.psum(positions.target_logits_N, VOCAB))
-        return positions, self.kernel(positions, head_VxD, self.vocab_size - first_row, _over_vocab_axis, with_grads)
+        return positions, self.kernel(positions, head_VxD, self.vocab_size - first_row, over_vocab_axis, with_grads)
 
     def _losses(self, hidden: jax.Array, head_VxD: jax.Array, targets: jax.Array, weights: jax.Array) -> jax.Array:
         positions, found = self._run_kernel(hidden, head_VxD, targets, weights, with_grads=False)
@@ -66,7 +66,7 @@ class ExactLoss:
         return lax.psum(loss, others), hidden_grad, lax.psum(head_grad, others)
 
 
-def _over_vocab_axis(log_sum_N: jax.Array) -> jax.Array:
+def over_vocab_axis(log_sum_N: jax.Array) -> jax.Array:
     if lax.axis_size(VOCAB) == 1:
         return log_sum_N
     return jax.nn.logsumexp(lax.all_gather(log_sum_N, VOCAB), axis=0)

@@ -4,30 +4,38 @@
 
 `own` is the cross-entropy within the target's own block of ids and the marker, and every position pays for it. The
 rest teaches the model which compartment it is in. It is computed at a few random positions of a sequence, and scaled
-up.
+up. P: parts of the head, E: ids that a part borrows.
 """
 
 import dataclasses
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
-from compart_jax.distributed.sharding import ALL_AXES, ROWS
+from compart_jax.distributed import ordered_sums
+from compart_jax.distributed.sharding import ALL_AXES, ROWS, VOCAB
 from compart_jax.losses import exact
 from compart_jax.losses.kernels import xla
 from compart_jax.losses.kernels.interface import MASKED, NonTargets, Positions
 
 # The sampled positions cost one part in this many of the own blocks' FLOPs.
 _OWN_TO_SAMPLED = 4
+_exactly = functools.partial(jnp.matmul, precision="highest")
 
 
 @dataclasses.dataclass(frozen=True)
 class FastLoss:
-    """For a head of `blocks` times `block_size` ids, and then the marker."""
+    """For a head of `blocks` times `block_size` ids, and then the marker.
+
+    Where the blocks divide over the vocabulary axis, each device keeps to its own rows of the head, and takes the
+    positions whose targets are in its blocks. Otherwise every device gathers the whole head.
+    """
 
     mesh: Mesh
     blocks: int
@@ -38,6 +46,14 @@ class FastLoss:
     def marker(self) -> int:
         return self.blocks * self.block_size
 
+    @property
+    def _head_axes(self) -> tuple[str, ...]:
+        return () if self.blocks % self.mesh.shape[VOCAB] else (VOCAB,)
+
+    @property
+    def _row_axes(self) -> tuple[str, ...]:
+        return tuple(axis for axis in ALL_AXES if axis not in self._head_axes)
+
     def samples_per_row(self, length: int) -> int:
         return max(1, length // (_OWN_TO_SAMPLED * self.blocks))
 
@@ -45,7 +61,8 @@ class FastLoss:
         self, hidden_BxLxD: jax.Array, head_VxD: jax.Array, targets: jax.Array, weights: jax.Array, offsets_B: jax.Array
     ) -> jax.Array:
         """Equals `ExactLoss.total` on average over offsets that are uniform in [0, L)."""
-        in_specs, out_specs = (ROWS, P(), ROWS, ROWS, ROWS), (P(), ROWS, P())
+        rows, head = P(self._row_axes), P(self._head_axes)
+        in_specs, out_specs = (rows, head, rows, rows, rows), (P(), ROWS, head)
         on_mesh = jax.shard_map(
             self._on_device, mesh=self.mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
         )
@@ -59,10 +76,13 @@ class FastLoss:
         columns = (offsets_B[:, None] + jnp.arange(samples) * length // samples) % length
         picked = (jnp.arange(rows)[:, None] * length + columns).reshape(-1)
 
-        everywhere = exact.flat_positions(hidden, head_VxD, targets, weights)
+        first_row = self._part() * len(head_VxD)
+        everywhere = exact.flat_positions(hidden, head_VxD, targets - first_row, weights)
+        everywhere = everywhere._replace(target_logits_N=lax.psum(everywhere.target_logits_N, self._head_axes))
         sampled = jax.tree.map(lambda x: x[picked], everywhere)
         sampled = sampled._replace(weights_N=sampled.weights_N * (length / samples))
-        found = self.kernel(sampled, head_VxD, jnp.int32(self.marker + 1), lambda log_sum: log_sum, with_grads=True)
+        combine = exact.over_vocab_axis if self._head_axes else lambda log_sum: log_sum
+        found = self.kernel(sampled, head_VxD, self.marker + 1 - first_row, combine, with_grads=True)
         sampled_loss, sampled_grad, head_grad = exact.add_targets(self.mesh, sampled, head_VxD, found)
 
         own_weights_N = everywhere.weights_N.at[picked].add(-sampled.weights_N, unique_indices=True)
@@ -71,27 +91,56 @@ class FastLoss:
             self.mesh, own, head_VxD, self._own_non_targets(own, head_VxD, head_grad)
         )
         hidden_grad = hidden_grad.at[picked].add(sampled_grad, unique_indices=True).reshape(hidden.shape)
-        return lax.psum(own_loss + sampled_loss, ALL_AXES), hidden_grad, lax.psum(head_grad, ALL_AXES)
+        if self._head_axes:
+            hidden_grad = lax.psum_scatter(hidden_grad, VOCAB, tiled=True)
+        return lax.psum(own_loss + sampled_loss, self._row_axes), hidden_grad, lax.psum(head_grad, self._row_axes)
+
+    def _part(self) -> jax.Array:
+        """Which part of the head this device has."""
+        return lax.axis_index(VOCAB) if self._head_axes else jnp.int32(0)
+
+    def _borrowed_ids(self, rows: int) -> np.ndarray:
+        """For each part of the head, the ids that it needs and may not hold, or -1.
+
+        They are the marker, and the first ids of its blocks: the head's padding moves those to the part before.
+        """
+        parts = np.arange(math.prod(self.mesh.shape[axis] for axis in self._head_axes))[:, None]
+        needed = self.marker // len(parts)
+        ids = parts * needed + np.arange(min(needed, (len(parts) - 1) * (rows - needed)))
+        return np.hstack([np.where(ids < parts * rows, ids, -1), np.full_like(parts, self.marker)]).astype(np.int32)
 
     def _own_non_targets(self, positions: Positions, head_VxD: jax.Array, head_grad_VxD: jax.Array) -> NonTargets:
         """The non-targets in each target's block and the marker. Their gradient is added to `head_grad_VxD`."""
         count, hidden_NxD = len(positions.targets_N), positions.hidden_NxD.astype(jnp.float32)
-        marker_row_D = head_VxD[self.marker].astype(jnp.float32)
-        marker_logits_N = jnp.where(positions.targets_N == self.marker, MASKED, (hidden_NxD * marker_row_D).sum(-1))
+        part, first_row = self._part(), self._part() * len(head_VxD)
+        borrowed_PxE = jnp.asarray(self._borrowed_ids(len(head_VxD)))
+        targets_N, own_blocks = positions.targets_N + first_row, self.blocks // len(borrowed_PxE)
+        blocks_N = self._blocks_of(targets_N)
+        is_here_N = blocks_N // own_blocks == part
+
+        lent_PxExD = ordered_sums.read_or_zero(head_VxD, borrowed_PxE - first_row).astype(jnp.float32)
+        ids_E, borrowed_ExD = borrowed_PxE[part], lax.psum(lent_PxExD, self._head_axes)[part]
+        counts_NxE = (ids_E // self.block_size == blocks_N[:, None]) | (ids_E == self.marker)
+        counts_NxE &= (ids_E != targets_N[:, None]) & is_here_N[:, None]
+        logits_NxE = jnp.where(counts_NxE, _exactly(hidden_NxD, borrowed_ExD.T), MASKED)
+        borrowed_log_sum_N = jax.nn.logsumexp(logits_NxE, axis=1)
+
         chunk = min(self.kernel.chunk, count)
-        members, chunk_blocks, chunks = _group(self._blocks_of(positions.targets_N), self.blocks, chunk)
+        members, chunk_blocks, chunks = _group(blocks_N - part * own_blocks, own_blocks, chunk)
 
         def window(block: jax.Array) -> xla.Window:
-            start = block * self.block_size
-            return xla.Window(head_VxD, start, self.block_size, start + self.block_size, self.kernel.tile)
+            start = (part * own_blocks + block) * self.block_size - first_row
+            return xla.Window(
+                head_VxD, jnp.maximum(start, 0), self.block_size, start + self.block_size, self.kernel.tile
+            )
 
         def one_chunk(index: jax.Array, state: tuple) -> tuple:
             buffers, found = state
-            part, marker_logits_R = jax.tree.map(
-                lambda x: x.at[members[index]].get(mode="fill", fill_value=0), (positions, marker_logits_N)
+            chosen, log_sum_R = jax.tree.map(
+                lambda x: x.at[members[index]].get(mode="fill", fill_value=0), (positions, borrowed_log_sum_N)
             )
-            with_marker = functools.partial(jnp.logaddexp, marker_logits_R)
-            buffers, new = xla.chunk_non_targets(part, window(chunk_blocks[index]), with_marker, buffers)
+            with_borrowed = functools.partial(jnp.logaddexp, log_sum_R)
+            buffers, new = xla.chunk_non_targets(chosen, window(chunk_blocks[index]), with_borrowed, buffers)
             return buffers, jax.tree.map(
                 lambda old, x: old.at[members[index]].set(x, mode="drop", unique_indices=True), found, new
             )
@@ -102,10 +151,14 @@ class FastLoss:
         empty = NonTargets(jnp.zeros(count), jnp.zeros(hidden_NxD.shape))
         buffers, found = lax.fori_loop(0, chunks, one_chunk, (buffers, empty))
 
-        log_total_N = jnp.logaddexp(found.log_sum_N, positions.target_logits_N)
-        marker_grad_Nx1 = (positions.weights_N * jnp.exp(marker_logits_N - log_total_N))[:, None]
-        head_grad_VxD = buffers.head_grad_VxD.at[self.marker].add((marker_grad_Nx1 * hidden_NxD).sum(0))
-        return NonTargets(found.log_sum_N, found.hidden_grad_NxD + marker_grad_Nx1 * marker_row_D, head_grad_VxD)
+        log_sum_N = lax.psum(found.log_sum_N, self._head_axes)
+        log_total_Nx1 = jnp.logaddexp(log_sum_N, positions.target_logits_N)[:, None]
+        logit_grad_NxE = positions.weights_N[:, None] * jnp.exp(logits_NxE - log_total_Nx1)
+        owed_PxExD = jnp.zeros_like(lent_PxExD).at[part].set(_exactly(logit_grad_NxE.T, hidden_NxD))
+        head_grad_VxD = buffers.head_grad_VxD.at[borrowed_PxE - first_row].add(
+            lax.psum(owed_PxExD, self._head_axes), mode="drop", wrap_negative_indices=False
+        )
+        return NonTargets(log_sum_N, found.hidden_grad_NxD + _exactly(logit_grad_NxE, borrowed_ExD), head_grad_VxD)
 
     def _blocks_of(self, targets_N: jax.Array) -> jax.Array:
         # Before a marker, the probability that is not the marker's lies in the block of the text so far.
@@ -114,7 +167,10 @@ class FastLoss:
 
 
 def _group(blocks_N: jax.Array, blocks: int, chunk: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Deals positions into chunks of one block each: their members (from N on if empty), blocks and number."""
+    """Deals positions into chunks of one block each: their members (from N on if empty), blocks and number.
+
+    Positions of any other block than these are left out.
+    """
     count = len(blocks_N)
     rank_NxC = jnp.cumsum(jax.nn.one_hot(blocks_N, blocks, dtype=jnp.int32), axis=0)
     chunks_C = -(-rank_NxC[-1] // chunk)
@@ -122,6 +178,7 @@ def _group(blocks_N: jax.Array, blocks: int, chunk: int) -> tuple[jax.Array, jax
     slots_N = first_chunk_C[blocks_N] * chunk + rank_NxC[jnp.arange(count), blocks_N] - 1
     most = count // chunk + blocks
     # The empty slots name different positions past the end, so that no scatter has an index twice.
-    members = (count + jnp.arange(most * chunk)).at[slots_N].set(jnp.arange(count), unique_indices=True)
+    slots_N = jnp.where((blocks_N >= 0) & (blocks_N < blocks), slots_N, most * chunk + jnp.arange(count))
+    members = (count + jnp.arange(most * chunk)).at[slots_N].set(jnp.arange(count), mode="drop", unique_indices=True)
     members = members.reshape(most, chunk)
     return members, blocks_N.at[members[:, 0]].get(mode="clip"), chunks_C.sum()

@@ -85,7 +85,9 @@ class Display:
             for line in lines:
                 self.say(f"  {kind:<9}{line}")
         if run["dtype"] != config.model.dtype:
-            self.warn(f"this GPU has no {config.model.dtype}, so matmuls are {run['dtype']}.")
+            self.warn(
+                f"this {setting.device.platform.upper()} has no {config.model.dtype}, so matmuls are {run['dtype']}."
+            )
         for note in setting.data.notes:
             self.warn(note)
         passes = {named[source]: epochs for source, epochs in batches.epochs(config.train.steps).items() if epochs > 1}

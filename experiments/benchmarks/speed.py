@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import importlib.util
 import json
+import math
 import os
 import pathlib
 import statistics
@@ -28,7 +29,7 @@ COLUMNS = (
     "Type",
     "Tokens/s",
     "ms a step (quartiles)",
-    "MFU",
+    "MFU, of TFLOP/s",
     "Over PyTorch's best",
     "Start-up, s",
 )
@@ -86,15 +87,22 @@ def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def report(workers: list[Worker], peaks: dict[str, float]) -> None:
+def report(workers: list[Worker], known_peaks: dict[str, float]) -> None:
     medians = {worker: statistics.median(worker.seconds) for worker in workers if worker.facts}
-    to_beat = min((median for worker, median in medians.items() if worker.case["step"] in THEIRS), default=None)
+    matmuls = [worker for worker in workers if worker.case["step"] == "matmul"]
+    peaks = known_peaks | {each.case["dtype"]: each.facts["flops"] / medians[each] for each in matmuls}
+    workers = [worker for worker in workers if worker not in matmuls]
+    to_beat: dict[tuple, float] = {}
+    for worker in (each for each in workers if each.facts and each.case["step"] in THEIRS):
+        shape = worker.case["size"], worker.case["compartments"]
+        to_beat[shape] = min(medians[worker], to_beat.get(shape, math.inf))
     for worker in workers:
         case, facts = worker.case, worker.facts
         if not facts:
             row(case["size"], case["compartments"], case["step"], case["dtype"], "failed", "", "", "", "")
             continue
         median, (low, _, high) = medians[worker], statistics.quantiles(worker.seconds)
+        theirs, peak = to_beat.get((case["size"], case["compartments"])), peaks[case["dtype"]]
         row(
             case["size"],
             case["compartments"],
@@ -102,8 +110,8 @@ def report(workers: list[Worker], peaks: dict[str, float]) -> None:
             case["dtype"],
             f"{case['sequences'] * CONTEXT / median:,.0f}",
             f"{median * 1e3:,.1f} ({low * 1e3:,.1f} to {high * 1e3:,.1f})",
-            f"{facts['flops'] / median / peaks[case['dtype']]:.0%}",
-            f"{to_beat / median:.2f}" if to_beat else "",
+            f"{facts['flops'] / median / peak:.0%} of {peak / 1e12:,.3g}",
+            f"{theirs / median:.2f}" if theirs else "",
             f"{facts['start_up_seconds']:.0f}",
         )
 
@@ -117,6 +125,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns for each contender")
     parser.add_argument("--seconds", type=float, default=1.0, help="of a turn, which has at least two steps")
     parser.add_argument("--start_together", action="store_true", help="saves time, but slows each one's start-up")
+    parser.add_argument("--all_shapes_at_once", action="store_true", help="to compare shapes; it needs more memory")
     arguments = parser.parse_args()
 
     with Worker(step="machine") as worker:
@@ -130,16 +139,18 @@ def main() -> None:
         steps = [step for step in steps if step in OURS]
     dtypes = arguments.dtypes or ["bfloat16"] + ["float32"] * (platform == "cpu")
     sequences = arguments.sequences or (32 if platform == "cpu" else 2048)
-    rates = ", ".join(f"{peaks[dtype] / 1e12:,.3g} TFLOP/s in {dtype}" for dtype in dtypes)
-    print(f"{machine['devices']}, batches of {sequences:,} x {CONTEXT} tokens. Peak: {rates}.\n")
+    print(f"{machine['devices']}, batches of {sequences:,} x {CONTEXT} tokens.\n")
     row(*COLUMNS)
     row(*["---"] * len(COLUMNS))
+    matmuls, by_shape = [{"step": "matmul", "dtype": dtype} for dtype in dtypes if dtype not in peaks], []
     for shape in arguments.shapes:
         size, _, compartments = shape.partition(":")
         common = {"size": size, "compartments": int(compartments or 1), "sequences": sequences}
         common |= {"vocab_size": VOCAB_SIZE, "context": CONTEXT, "platform": platform}
         own_steps = [step for step in steps if step != "fast" or common["compartments"] > 1]
-        cases = [common | {"step": step, "dtype": dtype} for step in own_steps for dtype in dtypes]
+        by_shape.append([common | {"step": step, "dtype": dtype} for step in own_steps for dtype in dtypes])
+    for cases in [sum(by_shape, [])] if arguments.all_shapes_at_once else by_shape:
+        cases += matmuls
         # Only one process at a time can open a TPU.
         groups = [[case] for case in cases] if platform == "tpu" else [cases]
         report([worker for group in groups for worker in race(group, arguments)], peaks)

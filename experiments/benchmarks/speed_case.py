@@ -13,27 +13,33 @@ import numpy as np  # noqa: E402
 
 
 def machine() -> dict[str, Any]:
-    """The devices and their peak: the maker's figure where we know it, else the rate of a large matmul."""
+    """The devices, and their peak in each type where the maker's figure is known."""
     import jax
 
-    from compart_jax.distributed import devices, stopwatch
+    from compart_jax.distributed import devices
 
     devices.start()
     chips = jax.devices()
-    size = 2048 if chips[0].platform == "cpu" else 8192
-
-    def measured(dtype: str) -> float:
-        values = np.random.default_rng(0).standard_normal((size, size), np.float32)
-        squares = [jax.device_put(values, chip).astype(dtype) for chip in chips]
-        matmul = jax.jit(lambda x: jax.numpy.matmul(x, x, preferred_element_type="float32"))
-        return 2 * size**3 / stopwatch.seconds_each(lambda: [matmul(x) for x in squares], about_seconds=1)
-
-    peaks = {dtype: devices.peak_flops(chips[0], dtype) or measured(dtype) for dtype in ("bfloat16", "float32")}
+    peaks = {dtype: devices.peak_flops(chips[0], dtype) for dtype in ("bfloat16", "float32")}
     return {
         "platform": chips[0].platform,
         "devices": f"{len(chips)} x {chips[0].device_kind}",
-        "peaks": {dtype: peak * len(chips) for dtype, peak in peaks.items()},
+        "peaks": {dtype: peak * len(chips) for dtype, peak in peaks.items() if peak},
     }
+
+
+def matmul(step: str, dtype: str) -> tuple[Callable[[], float], dict[str, Any]]:
+    """A large one on each device. Its rate stands for a peak that is not known."""
+    import jax
+
+    from compart_jax.distributed import devices
+
+    devices.start()
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    values = np.random.default_rng(0).standard_normal((size, size), np.float32)
+    squares = [jax.device_put(values, chip).astype(dtype) for chip in jax.devices()]
+    multiply = jax.jit(lambda x: jax.numpy.matmul(x, x, preferred_element_type="float32"))
+    return lambda: len(jax.block_until_ready(list(map(multiply, squares)))), {"flops": 2 * size**3 * len(squares)}
 
 
 def zipf_counts(vocab_size: int) -> np.ndarray:
@@ -85,7 +91,7 @@ def theirs(
 
 
 def serve(case: dict[str, Any]) -> None:
-    train, facts = (theirs if case["step"].startswith("torch") else ours)(**case)
+    train, facts = {"exact": ours, "fast": ours, "matmul": matmul}.get(case["step"], theirs)(**case)
     train()
     print(json.dumps(facts | {"start_up_seconds": time.perf_counter() - STARTED}), flush=True)
     for line in sys.stdin:

@@ -69,14 +69,21 @@ def test_a_gpu_from_before_ampere_gets_float32(capability, dtype):
     assert devices.matmul_dtype(gpu(capability), "float32") == "float32"
 
 
+@pytest.mark.parametrize(("flags", "lacks"), [("avx2 avx512f", True), ("avx512_bf16", False), ("asimd bf16", False)])
+def test_a_processor_s_flags_say_whether_it_has_bfloat16(flags, lacks, with_bfloat16, monkeypatch, tmp_path):
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nflags\t\t: fpu {flags}\n")
+    monkeypatch.setattr(devices.machine, "_PROCESSORS", tmp_path / "cpuinfo")
+    assert with_bfloat16() == lacks
+
+
 @pytest.mark.slow
 def test_a_run_without_bfloat16_says_so_and_records_it_and_is_the_same_run(tmp_path, monkeypatch, capsys, one_device):
     keys = {"data.path": support.write_corpus(tmp_path / "data"), "model.size": "1-32", "train.steps": 0}
-    monkeypatch.setattr(devices, "cuda_capability", lambda _: 7.5)
+    monkeypatch.setattr(devices.machine, "lacks_bfloat16", lambda: True)
     train(config.load("baseline:smoke", keys | {"model.dtype": "bfloat16"}), tmp_path / "run")
     stored = records.read_config(records.storage.as_path(tmp_path / "run"))
     assert (stored["model"]["dtype"], stored["run"]["dtype"]) == ("bfloat16", "float32")
-    assert "has no bfloat16" in capsys.readouterr().err
+    assert "CPU has no bfloat16" in capsys.readouterr().err
 
 
 def test_a_gpu_compiles_for_repeatable_results_with_options_that_xla_knows():

@@ -198,3 +198,8 @@ def test_two_hosts_train_with_the_map_that_one_finds(folders, tmp_path):
     assert [host.status for host in ended] == [0, 0], ended
     stored = json.loads((tmp_path / induced.MAP_FILE).read_text())
     assert stored["tied_to"] == first_map(built(load(folders[:2]))).tolist() and min(stored["tied_text"]) > 0.98
+
+
+def test_a_dry_run_does_not_search(tmp_path):
+    with mock.patch.object(ciphers, "match", side_effect=AssertionError):
+        assert sweep("cure:toy", tmp_path, only="induced", dry_run=True, quiet=True).flops.min() > 0

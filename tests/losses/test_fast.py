@@ -20,8 +20,8 @@ def estimates(loss, inputs):
     return [np.array(part, np.float64) for part in zip(*map(jax.tree.leaves, found), strict=True)]
 
 
-@pytest.mark.parametrize("mesh", ["one device", "all three"])
-@hypothesis.settings(max_examples=4)
+@pytest.mark.parametrize("mesh", ["one device", pytest.param("all three", marks=pytest.mark.slow)])
+@hypothesis.settings(max_examples=2)
 @hypothesis.given(
     blocks=st.integers(2, 5),
     block_size=st.integers(2, 40),
@@ -30,6 +30,7 @@ def estimates(loss, inputs):
     seed=st.integers(0, 99),
 )
 @hypothesis.example(blocks=2, block_size=13, length=26, kernel=Tiled(7, 5), seed=0)
+@hypothesis.example(blocks=3, block_size=9, length=5, kernel=Tiled(7, 5), seed=2)
 def test_the_mean_over_offsets_is_the_exact_loss_and_gradient(mesh, blocks, block_size, length, kernel, seed):
     vocab_size = blocks * block_size + 1
     inputs = plain.inputs(seed, 8, length, 6, vocab_size, spread=2.0)
@@ -40,18 +41,22 @@ def test_the_mean_over_offsets_is_the_exact_loss_and_gradient(mesh, blocks, bloc
         plain.assert_near(actual.mean(0), expected, 3e-5)
 
 
-def test_there_is_no_noise_once_the_model_knows_its_compartment():
+@pytest.mark.parametrize(("mesh", "padding"), [("one device", 0), ("all three", 0), ("all three", 24)])
+def test_there_is_no_noise_once_the_model_knows_its_compartment(mesh, padding):
+    """Padding moves ids to another device than the rest of their block: a few, or a whole block and more."""
     blocks, block_size, marker = 4, 10, 40
-    hidden, head, targets, weights = map(np.array, plain.inputs(0, 4, 16, 8, marker + 1))
-    targets = targets % block_size + block_size * np.arange(4)[:, None]
+    hidden, head, targets, weights = map(np.array, plain.inputs(0, 8, 16, 8, marker + 1))
+    head = np.pad(head, ((0, padding), (0, 0)), constant_values=1)
+    targets = targets % block_size + block_size * (np.arange(8) % 4)[:, None]
     targets[:, 7] = marker
-    hidden[..., :4] = 30 * np.eye(4)[:, None]
+    hidden[..., :4] = 30 * np.tile(np.eye(4), (2, 1))[:, None]
     head[:marker, :4], head[marker, :4] = np.repeat(np.eye(4), block_size, axis=0), 1
     inputs = hidden, head, targets, weights
-    losses, _, head_grad = plain.reference(*inputs, marker + 1)
-    totals, _, head_grads = estimates(FastLoss(plain.mesh("one device"), blocks, block_size, Tiled(16, 8)), inputs)
+    losses, hidden_grad, head_grad = plain.reference(*inputs, marker + 1)
+    totals, hidden_grads, head_grads = estimates(FastLoss(plain.mesh(mesh), blocks, block_size, Tiled(16, 8)), inputs)
     plain.assert_near(totals, np.full(16, (losses * weights).sum()), 1e-4)
     plain.assert_near(head_grads, np.broadcast_to(head_grad, head_grads.shape), 1e-4)
+    plain.assert_near(hidden_grads, np.broadcast_to(hidden_grad, hidden_grads.shape), 1e-4)
 
 
 def test_the_first_steps_are_exact(tmp_path):
