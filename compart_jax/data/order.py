@@ -23,13 +23,14 @@ class RowOrder:
         self._window_rows = self.block_rows * BLOCKS_IN_WINDOW
         self.windows = -(-rows // self._window_rows)  # In an epoch.
         self._blocks = functools.lru_cache(2)(self._shuffle_blocks)
+        self.sorted_blocks = functools.lru_cache(4)(lambda window: np.sort(self._blocks_of(window)))
         self._window = functools.lru_cache(2)(self._shuffle_window)
 
     def rows_at(self, indices: np.ndarray) -> np.ndarray:
         """The number of the sequence at each index."""
         windows, within = self.windows_at(indices), np.asarray(indices, np.int64) % self._rows % self._window_rows
         numbers = np.empty_like(within)
-        for window in np.unique(windows).tolist():
+        for window in sorted(set(windows.tolist())):
             chosen = windows == window
             numbers[chosen] = self._window(window)[within[chosen]]
         return numbers
@@ -37,9 +38,6 @@ class RowOrder:
     def windows_at(self, indices: np.ndarray) -> np.ndarray:
         epochs, within = np.divmod(np.asarray(indices, np.int64), self._rows)
         return epochs * self.windows + within // self._window_rows
-
-    def sorted_blocks(self, window: int) -> np.ndarray:
-        return np.sort(self._blocks_of(window))
 
     def span(self, block: int) -> range:
         """The numbers of a block's sequences."""

@@ -30,7 +30,7 @@ class ReadAhead:
         """Uint32 sequences at these indices of the order."""
         order = self._order
         numbers, windows = order.rows_at(indices), order.windows_at(indices)
-        needed = np.unique(windows).tolist()
+        needed = sorted(set(windows.tolist()))
         if order.windows > 1 and len(needed) > 2:
             # Scattered indices would each cost a window.
             return self._read([range(number, number + 1) for number in numbers.tolist()]).astype(np.uint32)

@@ -1,7 +1,9 @@
 """The shards of one split as one sequence of tokens, read without loading them."""
 
+import bisect
 import concurrent.futures
 import functools
+import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -22,6 +24,7 @@ class TokenStream:
     def __init__(self, parts: Sequence[shards.Shard]) -> None:
         self.shards = tuple(parts)
         self._starts = np.cumsum([0, *(shard.tokens for shard in parts)], dtype=np.int64)
+        self._paths = [os.fspath(shard.path) for shard in parts]  # Taking a path apart costs more than a local read.
         self.remote = storage.is_remote(parts[0].path)
         # Each map holds a file open, and a corpus can have more shards than a process may open.
         self._mapped = functools.lru_cache(BLOCKS_IN_WINDOW + 32)(self._map)
@@ -37,12 +40,13 @@ class TokenStream:
             raise IndexError(f"Tokens {start} to {start + count} lie outside a stream of {len(self)}.")
         pieces = [np.empty(0, np.uint16)]
         while count:
-            index = int(np.searchsorted(self._starts, start, "right")) - 1
+            index = bisect.bisect_right(self._starts, start) - 1
             offset = start - int(self._starts[index])
             piece = self._fetch(index, offset, count) if self.remote else self._mapped(index)[offset:][:count]
             pieces.append(piece)
             start, count = start + len(piece), count - len(piece)
-        return np.concatenate(pieces)
+        # A piece of a map is copied, so that it does not hold its file open.
+        return pieces[1] if self.remote and len(pieces) == 2 else np.concatenate(pieces)
 
     def rows(self, numbers: np.ndarray, length: int) -> np.ndarray:
         """The non-overlapping windows of `length` tokens with these numbers, as uint32. For local shards only."""
@@ -89,7 +93,7 @@ class TokenStream:
         shard = self.shards[index]
         size = min(most, shard.tokens - offset) * shard.dtype.itemsize
         with storage.explained(shard.path):
-            content = storage.read_range(shard.path, shards.HEADER_BYTES + offset * shard.dtype.itemsize, size)
+            content = storage.read_range(self._paths[index], shards.HEADER_BYTES + offset * shard.dtype.itemsize, size)
         if len(content) != size:
             raise UserError(f"Shard {shard.path} has been truncated since the run began.")
         return np.frombuffer(content, shard.dtype)

@@ -46,7 +46,7 @@ def read_range(path: PathLike, start: int, size: int) -> bytes:
     if is_remote(path):
         # One request for these bytes alone. An open file would read megabytes ahead.
         return _filesystem(path).cat_file(os.fspath(path), start, start + size)
-    with open(as_path(path), "rb") as file:
+    with open(os.path.expanduser(path), "rb") as file:
         file.seek(start)
         return file.read(size)
 

@@ -33,6 +33,7 @@ class Batches:
         self._interventions, self._sources = interventions, sources
         self._seed, self._size, self._length = config.data.seed, config.train.batch_size, config.model.context
         self._weights_C = np.array(config.data.weights)
+        self._usual_shares = _normalised(self._weights_C)
         self._schedules = {
             name: each
             for name, each in interventions.items()
@@ -42,13 +43,14 @@ class Batches:
         self._order = np.argsort([sources.index(source) for source in sources], kind="stable")
         self._reads = {source: np.array([other is source for other in sources]) for source in sources}
         self._quotas = functools.lru_cache(16)(self._count_quotas)
+        self._borders = functools.lru_cache(16)(lambda shares: np.cumsum(np.array(shares)[self._order])[:-1])
         self._taken_before = [np.zeros(len(self._reads), np.int64)]
 
     def at(self, step: int, numbers: np.ndarray | None = None) -> Batch:
         """The sequences with these `numbers` of the batch for `step`, counted from 0. By default, all of them."""
         numbers = np.arange(self._size) if numbers is None else numbers
         points = (np.arange(self._size) + draws.uniform(self._seed, "compartments", step)) / self._size
-        borders = np.cumsum(np.array(self._shares(step))[self._order])[:-1]
+        borders = self._borders(self._shares(step))
         compartments = self._order[np.searchsorted(borders, points, "right")].astype(np.int32)
         tokens = np.empty((len(numbers), self._length), np.int32)
         for (source, reads), first in zip(self._reads.items(), self._taken(step), strict=True):
@@ -81,7 +83,7 @@ class Batches:
                     f"At step {step:,}, {name} gives the compartments the weights {weights_C}. "
                     f"They must be {len(self._weights_C)} numbers of 0 or more, and not all 0."
                 )
-        return tuple(weights_C / sum(weights_C.tolist()))
+        return _normalised(weights_C) if self._schedules else self._usual_shares
 
     def _count_quotas(self, shares: tuple[float, ...]) -> np.ndarray:
         """The most sequences that each source gives to one batch."""
@@ -96,3 +98,7 @@ class Batches:
         while (known := len(self._taken_before)) <= step:
             self._taken_before.append(self._taken_before[-1] + self._quotas(self._shares(known - 1)))
         return self._taken_before[step]
+
+
+def _normalised(weights_C: np.ndarray) -> tuple[float, ...]:
+    return tuple((weights_C / sum(weights_C.tolist())).tolist())
