@@ -8,4 +8,6 @@ def get_config(scale: str = "paper") -> ConfigDict:
     config.compartments = 8
     config.translation.ratio = 0.75
     config.optimizer.weight_decay = 0.1
+    if scale == "toy":
+        config.train.steps = 12_000  # Some seeds are still merging at the usual length.
     return config

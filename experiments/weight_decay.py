@@ -1,5 +1,6 @@
 """Does weight decay push a model that sees translation sequences to merge its compartments?"""
 
+from compart_jax.config import load
 from compart_jax.sweep import Claim, Experiment, Grid, Quote
 
 COUNTS_AND_DECAYS = {
@@ -17,12 +18,13 @@ def get_experiment(scale: str) -> Experiment:
     nearest = {"compartments": 6 if 6 in counts else 8, "translation.ratio": 0.75}
     decayed = nearest | {"optimizer.weight_decay": decays[-1]}
     merged = decayed | {"compartments": 8}
+    length = {"train.steps": load("c8_weight_decay:toy").train.steps} if scale == "toy" else {}
     return Experiment(
         [
             # Decay changes the loss at c = 1 too, so each decay has its own baseline.
-            Grid("baseline", "baseline", {"optimizer.weight_decay": decays}),
+            Grid("baseline", "baseline", {"optimizer.weight_decay": decays}, settings=length),
             Grid("decay", "c8_weight_decay", {"compartments": counts, "optimizer.weight_decay": decays}),
-            Grid("untranslated", "c8", settings={"optimizer.weight_decay": decays[-1]}),
+            Grid("untranslated", "c8", settings=length | {"optimizer.weight_decay": decays[-1]}),
         ],
         figures=("final_loss", "cost", "curves", "phase_map", "cosine"),
         claims=[
