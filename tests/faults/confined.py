@@ -47,7 +47,7 @@ def _fill(disk, spare):
 
 def _arm(step, delay=0.0, signal=None, file_limit=None, fill=None, spare=0):
     from compart_jax.training.checkpoint import Checkpoints
-    from compart_jax.training.step import Step
+    from compart_jax.training.many_steps import ManySteps
 
     def strike():
         if signal:
@@ -57,7 +57,7 @@ def _arm(step, delay=0.0, signal=None, file_limit=None, fill=None, spare=0):
         else:
             resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
 
-    timer, update, open_checkpoints = threading.Timer(delay, strike), Step.__call__, Checkpoints.__init__
+    timer, update, open_checkpoints = threading.Timer(delay, strike), ManySteps.__call__, Checkpoints.__init__
     timer.daemon, steps_since = True, []
 
     def armed_open(*arguments):
@@ -65,7 +65,14 @@ def _arm(step, delay=0.0, signal=None, file_limit=None, fill=None, spare=0):
             timer.start()
         open_checkpoints(*arguments)
 
-    def armed_update(self, state, batch, done):
+    def armed_update(self, state, batches, first):
+        calls = []
+        for done, batch in enumerate(batches, first):
+            state, made = one_step(self, state, batch, done)
+            calls += made
+        return state, calls
+
+    def one_step(self, state, batch, done):
         if timer.ident is None and done >= step:
             timer.start()
         if timer.ident is not None:
@@ -74,9 +81,9 @@ def _arm(step, delay=0.0, signal=None, file_limit=None, fill=None, spare=0):
                 timer.join()
             if fill and len(steps_since) > MOST_STEPS_AFTER:
                 _fill(fill, 0)
-        return update(self, state, batch, done)
+        return update(self, state, [batch], done)
 
-    Step.__call__, Checkpoints.__init__ = armed_update, armed_open
+    ManySteps.__call__, Checkpoints.__init__ = armed_update, armed_open
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ from unittest import mock
 
 from compart_jax import config
 from compart_jax.io import records
-from compart_jax.training.step import Step
+from compart_jax.training.loop import Loop
+from compart_jax.training.many_steps import ManySteps
 
 _SETTINGS = {
     "compartments": 2,
@@ -69,10 +70,13 @@ def _dotted(corpus, overrides):
 @contextlib.contextmanager
 def during(step, act):
     """Calls `act` as that step begins. It may return a state to go on with."""
-    update = Step.__call__
+    update, pauses = ManySteps.__call__, Loop._pauses
 
-    def acting(self, state, batch, done):
-        return update(self, (done == step - 1 and act(state)) or state, batch, done)
+    def acting(self, state, batches, done):
+        return update(self, (done == step - 1 and act(state)) or state, batches, done)
 
-    with mock.patch.object(Step, "__call__", acting):
+    def around_the_step(self, end, steps_here):
+        return end in (step - 1, step) or pauses(self, end, steps_here)
+
+    with mock.patch.object(ManySteps, "__call__", acting), mock.patch.object(Loop, "_pauses", around_the_step):
         yield
