@@ -52,8 +52,11 @@ def _hide_echoes_of_a_failed_save() -> None:
         if str(unraisable.exc_value) != "Event loop is closed":
             sys.__unraisablehook__(unraisable)
 
+    def is_not_from_orbax(record: logging.LogRecord) -> bool:
+        return "orbax" not in logging.Formatter().format(record)
+
     sys.unraisablehook = report_unless_late
-    logging.getLogger("asyncio").addFilter(lambda record: "orbax" not in record.getMessage())
+    logging.getLogger("asyncio").addFilter(is_not_from_orbax)
 
 
 def run(command: Callable[[], object]) -> NoReturn:

@@ -100,14 +100,16 @@ class FastLoss:
         return lax.axis_index(VOCAB) if self._head_axes else jnp.int32(0)
 
     def _borrowed_ids(self, rows: int) -> np.ndarray:
-        """For each part of the head, the ids that it needs and may not hold, or -1.
+        """For each part of the head, the ids that it needs and may not hold, among distinct negative numbers.
 
         They are the marker, and the first ids of its blocks: the head's padding moves those to the part before.
         """
         parts = np.arange(math.prod(self.mesh.shape[axis] for axis in self._head_axes))[:, None]
         needed = self.marker // len(parts)
         ids = parts * needed + np.arange(min(needed, (len(parts) - 1) * (rows - needed)))
-        return np.hstack([np.where(ids < parts * rows, ids, -1), np.full_like(parts, self.marker)]).astype(np.int32)
+        return np.hstack([np.where(ids < parts * rows, ids, -1 - ids), np.full_like(parts, self.marker)]).astype(
+            np.int32
+        )
 
     def _own_non_targets(self, positions: Positions, head_VxD: jax.Array, head_grad_VxD: jax.Array) -> NonTargets:
         """The non-targets in each target's block and the marker. Their gradient is added to `head_grad_VxD`."""
@@ -155,8 +157,11 @@ class FastLoss:
         log_total_Nx1 = jnp.logaddexp(log_sum_N, positions.target_logits_N)[:, None]
         logit_grad_NxE = positions.weights_N[:, None] * jnp.exp(logits_NxE - log_total_Nx1)
         owed_PxExD = jnp.zeros_like(lent_PxExD).at[part].set(_exactly(logit_grad_NxE.T, hidden_NxD))
-        head_grad_VxD = buffers.head_grad_VxD.at[borrowed_PxE - first_row].add(
-            lax.psum(owed_PxExD, self._head_axes), mode="drop", wrap_negative_indices=False
+        owed_PxExD = lax.psum(owed_PxExD, self._head_axes)
+        # With the marker once, no scatter has an index twice.
+        owed = jnp.vstack([*owed_PxExD[:, :-1], owed_PxExD[:, -1].sum(0)])
+        head_grad_VxD = buffers.head_grad_VxD.at[jnp.append(borrowed_PxE[:, :-1], self.marker) - first_row].add(
+            owed, mode="drop", wrap_negative_indices=False, unique_indices=True
         )
         return NonTargets(log_sum_N, found.hidden_grad_NxD + _exactly(logit_grad_NxE, borrowed_ExD), head_grad_VxD)
 

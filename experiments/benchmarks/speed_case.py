@@ -37,7 +37,7 @@ def matmul(step: str, dtype: str) -> tuple[Callable[[], float], dict[str, Any]]:
     devices.start()
     size = 2048 if jax.default_backend() == "cpu" else 8192
     values = np.random.default_rng(0).standard_normal((size, size), np.float32)
-    squares = [jax.device_put(values, chip).astype(dtype) for chip in jax.devices()]
+    squares = [jax.device_put(values, chip).astype(devices.matmul_dtype(chip, dtype)) for chip in jax.devices()]
     multiply = jax.jit(lambda x: jax.numpy.matmul(x, x, preferred_element_type="float32"))
     return lambda: len(jax.block_until_ready(list(map(multiply, squares)))), {"flops": 2 * size**3 * len(squares)}
 
