@@ -6,6 +6,7 @@ from compart_jax.sweep import Claim, Experiment, Grid, Quote
 # docs/languages.md.
 RUSSIAN = {"colab": "data/russian-sample", "paper": "data/russian"}
 OTHER_LANGUAGE = {"data.sources": True, "noise": False}
+SMALL = {"above": -0.05, "below": 0.05}
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -17,21 +18,17 @@ def get_experiment(scale: str) -> Experiment:
     ]
     if scale in RUSSIAN:
         grids.append(Grid("language", "baseline", {"data.sources": [("corpus", RUSSIAN[scale])]}, settings=two))
+    claims = [
+        Claim("Noise as a second source costs next to nothing", "cost", {"noise": True}, **SMALL),
+        Claim("Noise costs less than a copy", "cost", {"noise": True}, minus={"grid": "copy"}, below=0),
+    ]
+    if scale != "toy":
+        text = "Another language costs about as much as a copy"
+        claims.append(Claim(text, "cost", OTHER_LANGUAGE, minus={"grid": "copy"}, **SMALL))
     return Experiment(
         grids,
         figures=("curves", "cost", "slowdown"),
-        claims=[
-            Claim("Noise as a second source costs next to nothing", "cost", {"noise": True}, above=-0.05, below=0.05),
-            Claim("Noise costs less than a copy", "cost", {"noise": True}, minus={"grid": "copy"}, below=0),
-            Claim(
-                "Another language costs about as much as a copy",
-                "cost",
-                OTHER_LANGUAGE,
-                minus={"grid": "copy"},
-                above=-0.05,
-                below=0.05,
-            ),
-        ],
+        claims=claims,
         paper=[
             Quote("cost", "0", "English with noise ends like c = 1", {"noise": True}),
             Quote("cost", "that of c = 2", "English with Russian", OTHER_LANGUAGE),

@@ -1,4 +1,4 @@
-"""Times the loss and its gradients alone, in bfloat16 on one device: each of our kernels, and Tokamax's.
+"""Times the loss and its gradients alone on one device, in bfloat16 if it has that: each of our kernels, and Tokamax's.
 
   pip install tokamax
   python experiments/benchmarks/loss_kernels.py --positions 8192 --width 256 --ids 131072
@@ -9,6 +9,7 @@ The default positions are few enough for the full logits, which Tokamax's `xla` 
 import argparse
 import functools
 import importlib.util
+import sys
 from collections.abc import Callable
 
 import jax
@@ -29,7 +30,8 @@ def main() -> None:
     arguments = parser.parse_args()
     devices.start()
     device, random = jax.devices()[0], np.random.default_rng(0)
-    hidden = random.standard_normal((arguments.positions, arguments.width), np.float32).astype(jax.numpy.bfloat16)
+    dtype = jax.numpy.dtype(devices.matmul_dtype(device, "bfloat16"))
+    hidden = random.standard_normal((arguments.positions, arguments.width), np.float32).astype(dtype)
     head = random.standard_normal((arguments.ids, arguments.width), np.float32) / np.float32(arguments.width**0.5)
     targets = random.integers(arguments.ids, size=arguments.positions, dtype=np.int32)
 
@@ -44,7 +46,7 @@ def main() -> None:
         megabytes, mean = compiled.memory_analysis().temp_size_in_bytes / 1e6, compiled(*inputs)[0] / len(targets)
         print(f"| {name} | {seconds * 1e3:,.1f} | {megabytes:,.0f} | {mean:.3f} |", flush=True)
 
-    print(f"{device.device_kind}\n\n| Kernel | ms | Working memory, MB | Loss |\n|---|---|---|---|")
+    print(f"{device.device_kind}, {dtype}\n\n| Kernel | ms | Working memory, MB | Loss |\n|---|---|---|---|")
     mesh = Mesh(np.reshape([device], (1, 1, 1)), sharding.ALL_AXES)
     for each in choice.candidates(device.platform):
         total = ExactLoss(mesh, arguments.ids, each.kernel(device.platform)).total
@@ -55,6 +57,8 @@ def main() -> None:
         report(str(each), ours, head, devices.compiler_options(device))
     if importlib.util.find_spec("tokamax"):
         import tokamax
+
+        del sys.argv[1:]  # Tokamax parses them as flags of its own.
 
         def theirs(name: str, hidden: jax.Array, head: jax.Array, targets: jax.Array) -> jax.Array:
             weights = head.astype(hidden.dtype)
