@@ -4,10 +4,22 @@ The differences were read at their commit 75c8f4a. Whether the published runs us
 """
 
 from compart_jax.config import default
-from compart_jax.sweep import Claim, Experiment, Grid
+from compart_jax.sweep import Claim, Experiment, Grid, Style
 
 # In nats: a smaller change in a final loss changes no conclusion.
 SMALL = {"above": -0.1, "below": 0.1}
+LABELS = {
+    "baseline": "c = 1",
+    "heads_baseline": "c = 1, half the heads",
+    "plain": "c = {compartments}",
+    "stray_two": "c = 2, translation 0.048",
+    "stray_eight": "c = 8, translation 0.012",
+    "duplication": "init duplication",
+    "heads_duplication": "init duplication, half the heads",
+    "infonce": "c = {compartments}, InfoNCE",
+    "zero_tokens": "c = {compartments}, InfoNCE with zeros",
+    "longer": "c = 8, InfoNCE for longer",
+}
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -27,6 +39,7 @@ def get_experiment(scale: str) -> Experiment:
             Grid("longer", "c8_infonce", settings={"train.steps": round(2.95 * usual.train.steps)}),
         ],
         figures=("final_loss", "curves"),
+        styles=[Style({"grid": grid}, label) for grid, label in LABELS.items()],
         claims=[
             Claim(text, "loss", {"grid": grid}, minus={"grid": other}, **SMALL)
             for text, grid, other in (

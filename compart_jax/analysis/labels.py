@@ -30,6 +30,7 @@ _SHORT = {
     "train.exact_steps": "{} exact steps",
     "data.documents": "{} documents",
     "biographies.formats": "formats {}",
+    "model.head_size": "head size {}",
     "train.steps": "{} steps",
     conditions.DATA: "data {}",
 }
@@ -138,6 +139,8 @@ def _words(condition: Condition, varying: Sequence[str], omit: Collection[str]) 
     for key in varying:
         form = _SHORT.get(key) or (declared[key].label if key in declared else "")
         has_usual_choice = key in declared and bool(form and declared[key].choices)
+        # A label without a place for the value, as a flag has, names the departure from the default.
+        has_usual_choice |= bool(form) and "{" not in form
         is_usual = (key in _UNSAID_AT_DEFAULT or has_usual_choice) and key not in condition.settings
         if not is_usual and relations.applies(key, condition) and condition[key] not in (None, ""):
             words[key] = form.format(show(condition[key])) if form else f"{key} = {show(condition[key])}"

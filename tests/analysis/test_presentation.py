@@ -30,6 +30,13 @@ def lines(figure):
     return {line.get_label(): line for line in figure.axes[0].lines}
 
 
+def test_a_flag_is_named_only_where_it_is_set(tmp_path):
+    sweep = Sweep(tmp_path)
+    for shuffled in (False, True):
+        sweep.add(C8 | {"true_map.tie": True, "true_map.shuffled": shuffled}, [BASE])
+    assert analysis.final(analysis.load(tmp_path)).label.tolist() == ["c = 8, true map", "c = 8, true map, shuffled"]
+
+
 def test_styles_set_labels_order_and_colours(tmp_path):
     ours = Style({"infonce.weight": True}, "Ours {x}, λ = {infonce.weight}", color="#D55E00")
     results = styled(tmp_path, ours, Style({"compartments": 1}, "Reference"))
