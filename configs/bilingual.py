@@ -9,7 +9,8 @@ from compart_jax.config import ConfigDict, load, override
 BY_SCALE = {
     # Nothing to prepare: the generated language stands in for the second.
     "smoke": {"data.pairs": "generated"},
-    "laptop": {"facts.doses": (0, 10, 40, 200)},
+    # Statements in other scripts take several times the tokens.
+    "laptop": {"facts.count": 256, "facts.doses": (0, 10, 40, 200)},
 }
 
 

@@ -22,7 +22,7 @@ CIPHERS = {"vocab.permute": True, "data.documents": "disjoint"}
 SETTINGS: dict[str, tuple[str, dict[str, Any], str]] = {
     "": ("c8", {}, "c = 8"),
     "_facts": ("clone_facts", {}, "c = 2 with facts"),
-    "_four": ("c8", {"compartments": 4}, "c = 4"),
+    "_four": ("c8", {"compartments": 4}, "c = 4, a quarter of the steps"),
     "_noise": ("c8", {"compartments": 2, "data.sources": ("corpus", "uniform")}, "beside noise"),
 }
 
@@ -46,12 +46,18 @@ def methods(steps: int, compartments: int) -> dict[str, dict[str, Any]]:
 def get_experiment(scale: str) -> Experiment:
     # Facts need words, which the toy scale lacks.
     endings = {"smoke": [""], "toy": ["", "_four", "_noise"]}.get(scale, list(SETTINGS))
-    grids, styles = [Grid("baseline", "baseline")], []
+    grids, styles = [Grid("baseline", "baseline")], [Style({"grid": "baseline"}, "c = 1")]
     if "_facts" in endings:
         grids.append(Grid("baseline_facts", "clone_facts", settings={"compartments": 1}))
         styles.append(Style({"grid": "baseline_facts"}, "c = 1 with facts"))
+    # The runs of four compartments ask how early the cure acts.
+    short = {"train.steps": load(f"c8:{scale}").train.steps // 4}
+    if "_four" in endings:
+        grids.append(Grid("baseline_four", "baseline", settings=short))
+        styles.append(Style({"grid": "baseline_four"}, "c = 1, a quarter of the steps"))
     for ending in endings:
         config, changes, label = SETTINGS[ending]
+        changes = changes | short if ending == "_four" else changes
         loaded = load(f"{config}:{scale}", changes)
         count = 4 if scale == "smoke" else 2 if changes else None
         for name, settings in list(methods(loaded.train.steps, loaded.compartments).items())[:count]:
@@ -59,6 +65,7 @@ def get_experiment(scale: str) -> Experiment:
             styles.append(Style({"grid": name + ending}, f"{LABELS[name]}, {label}"))
     claims = [
         Claim("The induced map recovers 95% of the cost at c = 8", "recovered", {"grid": "induced"}, above=0.95),
+        Claim("At c = 4 it has recovered 85% after a quarter", "recovered", {"grid": "induced_four"}, above=0.85),
         Claim("A shuffled map recovers little of it", "recovered", {"grid": "shuffled_map"}, below=0.25),
         Claim("Facts transfer under the induced map", "cleq", {"grid": "induced_facts"}, above=80),
         Claim("They do not under a shuffled map", "cleq", {"grid": "shuffled_map_facts"}, above=-30, below=30),

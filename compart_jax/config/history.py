@@ -22,6 +22,7 @@ class Change(NamedTuple):
 
 
 _BIO_QA = ("biographies.other_text", False)
+_CLONE_FACTS = ("model.mlp_width", 192)
 
 # Oldest first, and only ever added to. A test fails where a packaged config changes without an entry here.
 CHANGES: tuple[Change, ...] = (
@@ -36,6 +37,8 @@ CHANGES: tuple[Change, ...] = (
     Change("facts.doses", (0, 200), (0, 10), ("colab",), _BIO_QA),
     Change("facts.doses", (0, 1000), (0, 10), ("paper",), _BIO_QA),
     Change("facts.count", 64, 256, ("laptop",), _BIO_QA),
+    Change("facts.count", 256, 1024, ("laptop",), _CLONE_FACTS),
+    Change("facts.doses", (0, 20, 100, 400), (0, 20, 40, 80), ("laptop",), _CLONE_FACTS),
 )
 
 
