@@ -13,7 +13,7 @@ from etils import epath
 
 from compart_jax.errors import UserError
 from compart_jax.io import cli, storage
-from compart_jax.text.readers.reading import DOCUMENT_UNITS, FORMATS, Input, Reading, Stream
+from compart_jax.text.readers.reading import Input, Reading, Stream
 from compart_jax.text.writer import inputs, survey
 from compart_jax.text.writer.progress import Console
 
@@ -133,11 +133,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flag("--min_confidence", type=float, default=0.0, metavar="F", help="leave out translations below it")
     flag("--max_tokens", type=float, metavar="N", help="stop after N words and marks of each text, such as 1e7")
     flag("--ignore_spelling", action="store_true", help="do not favour translations that are spelt alike")
-    flag("--text_field", metavar="NAME", help="the column or key that holds the text")
-    flag("--document", metavar="|".join(DOCUMENT_UNITS), help="what a document is in plain text")
-    flag("--format", metavar="|".join(FORMATS), help="for files whose names mislead")
-    flag("--encoding", metavar="NAME", help="for files that are not UTF-8 or UTF-16")
-    flag("--skip_broken", action="store_true", help="leave out broken lines instead of stopping")
+    Reading.add_flags(parser)
     flag("--overwrite", action="store_true", help="replace an existing output")
     flag("--quiet", action="store_true", help="show no progress or notices")
     induce(**vars(parser.parse_args(argv)))

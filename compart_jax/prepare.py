@@ -14,7 +14,7 @@ from compart_jax.errors import UserError
 from compart_jax.io import cli, hub, machine, storage
 from compart_jax.text import bpe, tokenizers
 from compart_jax.text.readers import remote
-from compart_jax.text.readers.reading import DOCUMENT_UNITS, FORMATS, Reading
+from compart_jax.text.readers.reading import Reading
 from compart_jax.text.writer import inputs, pairs, pipeline
 from compart_jax.text.writer.progress import Console
 
@@ -162,11 +162,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flag("--tokenizer", metavar="FILE", help="or use a .model, a tokenizer.json, a hub model's name, or 'bytes'")
     flag("--parallel", action="store_true", help="pairs of translations: two line-aligned files, a table or TMX")
     flag("--languages", metavar="A,B", help="with --parallel: which two columns, or languages of a TMX file")
-    flag("--text_field", metavar="NAME", help="the column or key that holds the text")
-    flag("--document", metavar="|".join(DOCUMENT_UNITS), help="what a document is in plain text")
-    flag("--format", metavar="|".join(FORMATS), help="for files whose names mislead")
-    flag("--encoding", metavar="NAME", help="for files that are not UTF-8 or UTF-16")
-    flag("--skip_broken", action="store_true", help="count and leave out broken lines instead of stopping")
+    Reading.add_flags(parser)
     flag("--max_tokens", type=float, metavar="N", help="stop at N tokens, such as 5e8")
     flag("--val_fraction", type=float, metavar="F", help="share of documents for validation (default by size)")
     flag("--seed", type=int, default=0, metavar="N", help="of the tokenizer's sample")

@@ -1,6 +1,7 @@
 """What all readers share: their options, what they yield, and the limit on a document."""
 
 import abc
+import argparse
 import codecs
 import dataclasses
 import shlex
@@ -28,6 +29,15 @@ class Reading:
     skip_broken: bool = False
     say: Say = lambda message: None
 
+    @staticmethod
+    def add_flags(parser: argparse.ArgumentParser) -> None:
+        flag = parser.add_argument
+        flag("--text_field", metavar="NAME", help="the column or key that holds the text")
+        flag("--document", metavar="|".join(DOCUMENT_UNITS), help="what a document is in plain text")
+        flag("--format", metavar="|".join(FORMATS), help="for files whose names mislead")
+        flag("--encoding", metavar="NAME", help="for files that are not UTF-8 or UTF-16")
+        flag("--skip_broken", action="store_true", help="leave out broken lines instead of stopping")
+
     @classmethod
     def checked(
         cls,
@@ -38,7 +48,7 @@ class Reading:
         skip_broken: bool,
         say: Say,
     ) -> "Reading":
-        """From a command's flags of these names."""
+        """From the flags of `add_flags`."""
         format, document = _choice("format", format, FORMATS), _choice("document", document, DOCUMENT_UNITS)
         return cls(format, _encoding(encoding), text_field, document, skip_broken, say)
 
