@@ -51,20 +51,23 @@ class Worker(contextlib.AbstractContextManager):
 
     def take_turn(self, seconds: float) -> None:
         if self.facts:
-            print(seconds, file=self._process.stdin, flush=True)
+            with contextlib.suppress(BrokenPipeError):  # It has died since its last turn, which `_answer` reports.
+                print(seconds, file=self._process.stdin, flush=True)
             self.seconds += self._answer() or []
 
     def _answer(self) -> Any:
         if line := self._process.stdout.readline():
             return json.loads(line)
         self._errors.seek(0)
-        print(f"{self.case} failed:\n{self._errors.read()[-1500:]}", file=sys.stderr)
+        cause = "It was killed, probably for want of memory." if self._process.wait() == -9 else self._errors.read()
+        print(f"{self.case} failed:\n{cause[-1500:]}", file=sys.stderr)
         self.facts = None
         return None
 
     def __exit__(self, *_: object) -> None:
         self._process.kill()
-        self._process.communicate()
+        with contextlib.suppress(BrokenPipeError):
+            self._process.communicate()
         self._errors.close()
 
 
@@ -90,7 +93,7 @@ def row(*cells: object) -> None:
 def report(workers: list[Worker], known_peaks: dict[str, float]) -> None:
     medians = {worker: statistics.median(worker.seconds) for worker in workers if worker.facts}
     matmuls = [worker for worker in workers if worker.case["step"] == "matmul"]
-    peaks = known_peaks | {each.case["dtype"]: each.facts["flops"] / medians[each] for each in matmuls}
+    peaks = known_peaks | {each.case["dtype"]: each.facts["flops"] / medians[each] for each in matmuls if each.facts}
     workers = [worker for worker in workers if worker not in matmuls]
     to_beat: dict[tuple, float] = {}
     for worker in (each for each in workers if each.facts and each.case["step"] in THEIRS):
@@ -102,7 +105,7 @@ def report(workers: list[Worker], known_peaks: dict[str, float]) -> None:
             row(case["size"], case["compartments"], case["step"], case["dtype"], "failed", "", "", "", "")
             continue
         median, (low, _, high) = medians[worker], statistics.quantiles(worker.seconds)
-        theirs, peak = to_beat.get((case["size"], case["compartments"])), peaks[case["dtype"]]
+        theirs, peak = to_beat.get((case["size"], case["compartments"])), peaks.get(case["dtype"], math.nan)
         row(
             case["size"],
             case["compartments"],

@@ -11,6 +11,8 @@ STARTED = time.perf_counter()
 
 import numpy as np  # noqa: E402
 
+WARM_UP_STEPS, WARM_UP_PROCESSOR_SECONDS = 10, 45
+
 
 def machine() -> dict[str, Any]:
     """The devices, and their peak in each type where the maker's figure is known."""
@@ -93,7 +95,12 @@ def theirs(
 def serve(case: dict[str, Any]) -> None:
     train, facts = {"exact": ours, "fast": ours, "matmul": matmul}.get(case["step"], theirs)(**case)
     train()
-    print(json.dumps(facts | {"start_up_seconds": time.perf_counter() - STARTED}), flush=True)
+    facts, used = facts | {"start_up_seconds": time.perf_counter() - STARTED}, time.process_time()
+    # The heap grows during the first steps, and touching new memory can take as long as the step itself.
+    for _ in range(WARM_UP_STEPS):
+        if time.process_time() - used < WARM_UP_PROCESSOR_SECONDS:
+            train()
+    print(json.dumps(facts), flush=True)
     for line in sys.stdin:
         seconds: list[float] = []
         while len(seconds) < 2 or sum(seconds) < float(line):
