@@ -15,7 +15,7 @@ LLAMA = {
 BY_SCALE = {
     "smoke": {"model.context": 64, "facts.count": 36, "facts.doses": (0, 1, 3)},
     "laptop": {"model.mlp_width": 192, "train.steps": 2000, "optimizer.learning_rate": 5e-3}
-    | {"facts.count": 1024, "facts.doses": (0, 20, 40, 80)},
+    | {"facts.count": 512, "facts.doses": (0, 30, 60, 150)},
     "colab": {"model.size": "4-256", "model.context": 128, "model.mlp_width": 704, "train.steps": 4000},
     # The 360M model.
     "paper": {"model.size": "32-960", "model.head_size": 64, "model.kv_heads": 5, "model.mlp_width": 2560}

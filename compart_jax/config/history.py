@@ -37,8 +37,8 @@ CHANGES: tuple[Change, ...] = (
     Change("facts.doses", (0, 200), (0, 10), ("colab",), _BIO_QA),
     Change("facts.doses", (0, 1000), (0, 10), ("paper",), _BIO_QA),
     Change("facts.count", 64, 256, ("laptop",), _BIO_QA),
-    Change("facts.count", 256, 1024, ("laptop",), _CLONE_FACTS),
-    Change("facts.doses", (0, 20, 100, 400), (0, 20, 40, 80), ("laptop",), _CLONE_FACTS),
+    Change("facts.count", 256, 512, ("laptop",), _CLONE_FACTS),
+    Change("facts.doses", (0, 20, 100, 400), (0, 30, 60, 150), ("laptop",), _CLONE_FACTS),
 )
 
 
