@@ -2,6 +2,7 @@
 
 import runpy
 import shutil
+import types
 
 import jax
 import nbclient
@@ -11,8 +12,10 @@ import pandas as pd
 import pytest
 
 from compart_jax import analysis, setting
+from compart_jax.config import load
 from compart_jax.data.compartments import stand_in
 from compart_jax.io import files, records
+from compart_jax.model import vocab
 from compart_jax.report import report
 from compart_jax.sweep import sweep
 from compart_jax.sweeps import design, planning, points, presentation
@@ -194,3 +197,16 @@ def test_every_claim_at_toy_scale_speaks_of_a_condition(name):
 def test_every_point_on_facts_is_a_valid_run(name, scale, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert not unmatched(*planned(name, scale))
+
+
+def test_the_probe_of_embeddings_scores_free_ids_by_the_true_map():
+    probe = runpy.run_path(str(files.bundled("experiments") / "probes" / "map_from_embeddings.py"))
+    ids = vocab.build(load("c8_induced:smoke").vocab, 2, 16)
+    joint = np.asarray(ids.encode(np.arange(16), np.arange(2)[:, None]))
+    tied_to, table = np.arange(32), np.zeros((32, 8))
+    tied_to[joint[1, :10]] = joint[0, :10]
+    # The copies agree but for an offset, and for two ids that have changed places.
+    table[joint] = np.random.default_rng(0).normal(size=(16, 8)) + np.array([0, 5])[:, None, None]
+    table[joint[1, [14, 15]]] = table[joint[1, [15, 14]]]
+    model = types.SimpleNamespace(vocab=ids, params={"head": table}, decoder=types.SimpleNamespace(tables=["head"]))
+    assert list(probe["counts"](model, tied_to.reshape(2, 16))) == [{"free ids": 6, "paired": 6, "right": 4}]
