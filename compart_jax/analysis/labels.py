@@ -18,7 +18,8 @@ _FIRST = {
     "vocab.shared_mass": "shared mass {}",
     "data.weights": "weights {}",
 }
-_LAST = {"stages.mixed_steps": "until step {}", "word_translation.dictionary": "word-wise", "plugins": "plug-in {}"}
+_DICTIONARY = "word_translation.dictionary"
+_LAST = {"stages.mixed_steps": "until step {}", _DICTIONARY: "word-wise", "plugins": "plug-in {}"}
 # Named only where they vary.
 _SHORT = {
     "model.size": "{}",
@@ -27,6 +28,7 @@ _SHORT = {
     "optimizer.weight_decay": "decay {}",
     "word_translation.quality": "quality {}",
     "word_translation.coverage": "coverage {}",
+    "word_translation.language": "lemmas of {}",
     "train.exact_steps": "{} exact steps",
     "data.documents": "{} documents",
     "biographies.formats": "formats {}",
@@ -58,6 +60,7 @@ def labels(
 ) -> dict[str, str]:
     """By condition. With nothing omitted, no two are the same. `templates` are the user's labels, by condition."""
     varying = [key for key in varying_keys(among) if key not in (*_always(among), *_SPECIAL)]
+    varying += [_DICTIONARY] * (len({each[_DICTIONARY] for each in among} - {""}) > 1)
     # Where every condition reads the same parallel text, naming it would only lengthen each label.
     same_pairs = all(each["data.pairs"] and each.sources == among[0].sources for each in among)
     words = {each.name: _words(each, varying, [*omit, *["data.sources"] * same_pairs]) for each in among}
@@ -79,6 +82,8 @@ def varying_keys(among: Sequence[Condition]) -> list[str]:
     def varies(key: str) -> bool:
         own = [c for c in among if relations.applies(key, c) and (key != "data.documents" or c["compartments"] > 1)]
         own = [c for c in own if key != "train.exact_steps" or c["train.loss"] == "fast"]
+        # The fingerprint of pairs changes when one side is translated.
+        own = [c for c in own if key != "data.pairs" or not c[_DICTIONARY]]
         values = {(key == "train.steps" and bool(c.after), str(c[key])) for c in own}
         return len(values) > len({continued for continued, _ in values})
 
@@ -144,6 +149,8 @@ def _words(condition: Condition, varying: Sequence[str], omit: Collection[str]) 
         is_usual = (key in _UNSAID_AT_DEFAULT or has_usual_choice) and key not in condition.settings
         if not is_usual and relations.applies(key, condition) and condition[key] not in (None, ""):
             words[key] = form.format(show(condition[key])) if form else f"{key} = {show(condition[key])}"
+    if _DICTIONARY in varying and condition[_DICTIONARY]:
+        words[_DICTIONARY] = f"word-wise by {condition.dictionary_name or condition[_DICTIONARY]}"
     if "train.loss" in condition.settings:
         words["train.loss"] = f"{condition['train.loss']} loss"
     return [text for key, text in words.items() if key not in omit]

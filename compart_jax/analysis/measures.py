@@ -50,6 +50,8 @@ def recovered(results: Results) -> pd.DataFrame:
             seeds = sorted(own.keys() & plain.keys())
             if seeds:
                 share = intervals.ratio_of_means([plain[s] - own[s] for s in seeds], [plain[s] for s in seeds])
+            elif not condition.trains_what_it_measures:
+                share = undefined(caveats.UNTRAINED)
             else:
                 share = undefined(NO_PAIR if base else NO_BASELINE)
             rows.append(({"control": _label(results, control)}, condition, with_failures(share, condition, control)))

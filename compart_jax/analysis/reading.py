@@ -114,6 +114,8 @@ class _Reader:
         condition.runs[run.seed] = run
         if condition["data.sources"]:
             condition.source_names = tuple(stored["data"]["sources"])
+        if condition["word_translation.dictionary"]:
+            condition.dictionary_name = pathlib.PurePath(stored["word_translation"]["dictionary"]).name
 
     def _predecessor(self, stored: records.Record) -> Condition | None:
         weights = stored.get("init", {}).get("weights", "")

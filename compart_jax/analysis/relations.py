@@ -98,7 +98,8 @@ def families(among: Sequence[Condition], key: str) -> list[list[Condition]]:
         if applies(key, condition) and condition[key] is not None:
             rest = {name: value for name, value in condition.settings.items() if name not in own}
             if key.startswith("word_translation."):
-                rest.pop("data.sources", None)  # A fingerprint of the translated text, which changes with the key.
+                # These hold fingerprints of the translated text, which changes with the key.
+                rest = {name: value for name, value in rest.items() if name not in ("data.sources", "data.pairs")}
             groups.setdefault(conditions.digest(rest), []).append(condition)
     if among and (governed := _governed(among[0]).get(key)):
         groups = {name: group for name, group in groups.items() if any(each[key] for each in group)}

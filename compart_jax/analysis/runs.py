@@ -58,6 +58,7 @@ class Condition:
     runs: dict[int, Run] = dataclasses.field(default_factory=dict)  # By seed.
     after: "Condition | None" = None
     source_names: tuple[str, ...] = ()  # `data.sources` as the user wrote them.
+    dictionary_name: str = ""  # The file of `word_translation.dictionary`, which the settings know by fingerprint.
     catalog: Catalog = dataclasses.field(default_factory=Catalog)  # Of the whole folder, with every measure.
 
     def __getitem__(self, key: str) -> Any:
@@ -91,8 +92,9 @@ class Condition:
 
     @property
     def trains_what_it_measures(self) -> bool:
-        """False where the source of compartment 0, whose loss is the condition's, has weight 0."""
-        return self.share(self.sources[0]) > 0
+        """False where compartment 0's source, whose loss is the condition's, has weight 0 or gives way to people."""
+        people_alone = self["facts.source"] == "biographies" and not self["biographies.other_text"]
+        return self.share(self.sources[0]) > 0 and not people_alone
 
     def of_data(self, key: str) -> Any:
         """What config.json says of the data, or None."""

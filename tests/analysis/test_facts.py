@@ -10,6 +10,7 @@ from compart_jax.analysis.runs import Condition, Run
 from compart_jax.cleq import Simulation
 from compart_jax.facts import summary
 from compart_jax.io import records
+from tests.analysis import made_up
 
 CLONES = {"compartments": 2, "facts.source": "fictive", "data.fingerprint": "abc"}
 
@@ -54,10 +55,31 @@ def test_a_dictionary_is_held_against_its_shuffled_form(tmp_path):
     conditions = []
     for quality, rate in ((1.0, 25), (0.0, 0)):
         settings = CLONES | {"word_translation.dictionary": "generated", "data.sources": ["abc", f"text {quality}"]}
+        settings |= {"data.pairs": f"pairs {quality}"}
         settings |= {} if quality else {"word_translation.quality": quality}
         conditions.append(Condition(str(rate), settings, {0: run(tmp_path / str(rate), 0, Simulation(rate))}))
     (gain,) = analysis.cleq_difference(Results(conditions, {"made_up:smoke": Design()}, {}), "curve").itertuples()
     assert gain.control.endswith("quality 0") and gain.low < 25 < gain.high
+
+
+def test_dictionaries_are_named_by_their_files_where_there_are_several(tmp_path):
+    sweep = made_up.Sweep(tmp_path)
+    for index, dictionary in enumerate(["", "/lexicons/induced.tsv", "/lexicons/real.tsv"]):
+        files = {"data.pairs": f"pairs {index}"} | ({"word_translation.dictionary": str(index)} if index else {})
+        sweep.of_data = {"files": files}
+        sweep.add({"compartments": 2, "word_translation.dictionary": dictionary}, [made_up.falling(made_up.STEPS)])
+    expected = {"c = 2", "c = 2, word-wise by induced.tsv", "c = 2, word-wise by real.tsv"}
+    assert set(analysis.load(tmp_path).labels.values()) == expected
+
+
+@pytest.mark.parametrize("other_text", [True, False])
+def test_a_loss_on_text_that_was_never_read_gives_no_cost(tmp_path, other_text):
+    sweep, curve = made_up.Sweep(tmp_path), made_up.falling(made_up.STEPS)
+    people = {"compartments": 2, "facts.source": "biographies", "biographies.other_text": other_text}
+    sweep.add(people | {"vocab.offset": False}, [curve], baseline=True)
+    sweep.add(people, [curve + 0.25])
+    (cost,) = analysis.capacity_cost(analysis.load(tmp_path)).itertuples()
+    assert math.isnan(cost.estimate) == ("never trains" in cost.note) == (not other_text)
 
 
 def test_one_undefined_seed_leaves_no_estimate(tmp_path):
