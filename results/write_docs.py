@@ -13,7 +13,11 @@ from compart_jax import analysis
 
 HERE = pathlib.Path(__file__).parent
 DOCS = HERE.parent / "docs"
-FIGURES = {"tour.png": ("toy", "tour", "curves"), "phase_map.png": ("toy", "translation", "phase_map")}
+FIGURES = {
+    "tour.png": ("toy", "tour", "curves"),
+    "phase_map.png": ("toy", "translation", "phase_map"),
+    "cure.png": ("cure", "cure", "curves"),
+}
 _TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
