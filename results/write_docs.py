@@ -17,6 +17,7 @@ FIGURES = {
     "tour.png": ("toy", "tour", "curves"),
     "phase_map.png": ("toy", "translation", "phase_map"),
     "cure.png": ("cure", "cure", "curves"),
+    "soft_mapping.png": ("facts", "soft_mapping", "cleq_by_setting"),
 }
 _TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
