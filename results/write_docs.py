@@ -16,7 +16,7 @@ DOCS = HERE.parent / "docs"
 FIGURES = {
     "tour.png": ("toy", "tour", "curves"),
     "phase_map.png": ("toy", "translation", "phase_map"),
-    "cure.png": ("cure", "cure", "curves"),
+    "cure.png": ("cure", "cure", "cleq"),
     "soft_mapping.png": ("facts", "soft_mapping", "cleq_by_setting"),
 }
 _TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
