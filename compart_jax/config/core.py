@@ -221,6 +221,19 @@ _FACTS = {
         "Times that a fact is seen in a language. Each combination gets a group of facts.",
         most=10**6,
     ),
+    "bridges": Key(
+        True, "False leaves out the groups of facts that several languages have.", label="bridges", in_label="varies"
+    ),
+    "background": Key(
+        0,
+        "Further facts that each language has alone, and that are never asked. They teach a model to look names up.",
+        least=0,
+        most=10_000,
+        only_with={"source": "fictive"},
+    ),
+    "background_dose": Key(
+        400, "Times that each of those is seen.", least=1, most=10**6, only_with={"source": "fictive"}
+    ),
     "languages": Key(2, "Language i is compartment i. At c = 1, all are the one compartment.", least=1, most=12),
     "written_in": Key(
         (),

@@ -36,10 +36,16 @@ def usual_places(seed: int, most: int) -> list[str]:
 
 
 def study(
-    count: int, groups_GxN: np.ndarray, seed: int, written_in: Sequence[str] = (), latin_names: bool = False
+    count: int,
+    groups_GxN: np.ndarray,
+    seed: int,
+    written_in: Sequence[str] = (),
+    latin_names: bool = False,
+    background: tuple[int, int] = (0, 0),
 ) -> Study:
     """`written_in` has a code or a file of templates for each language. Without it, all are English."""
-    return from_templates(count, groups_GxN, seed, _templates(written_in or ["en"] * groups_GxN.shape[1], latin_names))
+    templates = _templates(written_in or ["en"] * groups_GxN.shape[1], latin_names)
+    return from_templates(count, groups_GxN, seed, templates, background=background)
 
 
 def invent(count: int, seed: int, written_in: Sequence[str], latin_names: bool = False) -> list[list[NewFact]]:
@@ -48,8 +54,14 @@ def invent(count: int, seed: int, written_in: Sequence[str], latin_names: bool =
 
 
 def from_templates(
-    count: int, groups_GxN: np.ndarray, seed: int, templates: Sequence[Template], draw_places: _Places = usual_places
+    count: int,
+    groups_GxN: np.ndarray,
+    seed: int,
+    templates: Sequence[Template],
+    draw_places: _Places = usual_places,
+    background: tuple[int, int] = (0, 0),
 ) -> Study:
+    """`background` is the number of further facts that each language has alone and that are not asked, and their dose."""
     if count != (balanced := balanced_count(count, len(groups_GxN))):
         small = ", ".join(map(str, SMALL_GROUPS))
         raise UserError(
@@ -60,13 +72,17 @@ def from_templates(
     block = min(count // len(groups_GxN), KINDS_OF_ANSWER)
     blocks, goods = np.divmod(np.arange(count), block)
     types = draws.integers(seed, "types", blocks, len(ENGLISH.types))
-    languages = groups_GxN.shape[1]
-    places = _distinct_places(draw_places(seed, 4 * count), count, templates)
+    doses, languages = groups_GxN[blocks % len(groups_GxN)], groups_GxN.shape[1]
+    unasked = np.arange(background[0] * languages)
+    goods = np.append(goods, unasked % background[0] % block if len(unasked) else unasked)
+    types = np.append(types, draws.integers(seed, "background types", unasked, len(ENGLISH.types)))
+    doses = np.vstack([doses, np.repeat(background[1] * np.eye(languages, dtype=np.int64), background[0], axis=0)])
+    places = _distinct_places(draw_places(seed, 4 * len(doses)), len(doses), templates)
     has_type = "{type}" in templates[0].form
     names = [f"{place} {ENGLISH.types[kind]}" if has_type else place for place, kind in zip(places, types, strict=True)]
     written = [list(map(template.write_name, places)) for template in templates]
     order = draws.permutation(seed, "paraphrases", len(STATED)).tolist()
-    starts = draws.integers(seed, "first paraphrase", np.arange(count * languages), len(order)).reshape(count, -1)
+    starts = draws.integers(seed, "first paraphrase", np.arange(doses.size), len(order)).reshape(doses.shape)
 
     def prompt(fact: int, language: int, wording: tuple[int, int, int]) -> str:
         return templates[language].prompt(written[language][fact], types[fact], wording)
@@ -82,7 +98,6 @@ def from_templates(
         for fact, language in itertools.product(range(count), range(languages)):
             completions = tuple(f" {templates[language].goods[option]}" for option in options[goods[fact]])
             questions.append(Question(fact, language, prompt(fact, language, wording), completions))
-    doses = groups_GxN[blocks % len(groups_GxN)]
     more = functools.partial(_invent, templates, draw_places, places)
     return Study(names, doses, statement, questions, words=lambda language: templates[language].words, invent=more)
 

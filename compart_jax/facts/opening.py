@@ -28,6 +28,7 @@ def open_study(config: ConfigDict, corpora: list[str | None]) -> Study | None:
         raise UserError(f"facts.source '{facts.source}' is no file and no study. {suggest(facts.source, named)}")
     _check(config, corpora)
     groups = dose_groups([int(dose) for dose in facts.doses], facts.languages)
+    groups = groups[facts.bridges | (np.count_nonzero(groups, axis=1) < 2)]
     design = Design(config, groups, facts.seed, len(set(corpora[: facts.languages])) == 1)
     for name in (facts.source if facts.source in named else _FROM_FILE, *adding):
         design = dataclasses.replace(design, so_far=factories[name](design))

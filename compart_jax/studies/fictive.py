@@ -14,4 +14,7 @@ def study(design: Design, config: ConfigDict) -> Study:
         raise UserError(
             f"facts.written_in has {len(config.written_in)} entries, but facts.languages is {config.languages}."
         )
-    return fictive.study(config.count, design.groups_GxN, design.seed, config.written_in, config.latin_names)
+    background = config.background, config.background_dose
+    return fictive.study(
+        config.count, design.groups_GxN, design.seed, config.written_in, config.latin_names, background
+    )
