@@ -60,8 +60,8 @@ _DATA = {
     "path": Key("data/fineweb", "A folder of token shards. Empty is `data.builtin`.", role="incidental", file=True),
     "builtin": Key(
         "python",
-        "Python's standard library, a Markov chain, or the toy world of facts.",
-        choices=("python", "markov", "facts"),
+        "Python's standard library, a Markov chain, the toy world of facts, or biographies of invented people.",
+        choices=("python", "markov", "facts", "people"),
         role="incidental",
     ),
     "as_bytes": Key(False, "Reads the text a byte a token, whatever its tokenizer.", label="bytes"),

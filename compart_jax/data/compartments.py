@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from compart_jax.config import scales
-from compart_jax.data import builtin, markov, pairs, presenting, rewritten, toy_world
+from compart_jax.data import builtin, markov, pairs, presenting, rewritten, toy_people, toy_world
 from compart_jax.data.corpus import Corpus, open_corpus
 from compart_jax.data.pairs import SentencePairs
 from compart_jax.data.presenting import Language
@@ -219,8 +219,8 @@ def _open(config: ConfigDict, path: str) -> Corpus:
         raise UserError(
             f"data.sources names '{path}', which is no folder and no kind of source. {suggest(path, kinds)}"
         )
-    if not path and config.data.builtin == "facts":
-        return toy_world.corpus()
+    if not path and config.data.builtin in ("facts", "people"):
+        return (toy_world if config.data.builtin == "facts" else toy_people).corpus()
     size = None if config.data.as_bytes else config.data.vocab_size  # A stored config then has the V of bytes.
     return open_corpus(path or builtin.builtin_corpus(size or scales.BUILTIN_VOCAB_SIZE))
 

@@ -6,8 +6,6 @@ facts are seen hundreds of times. They teach a model to look a name up, after wh
 
 import functools
 import itertools
-import json
-import string
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,8 +17,8 @@ from compart_jax.facts import fictive
 from compart_jax.facts.templates import Template
 from compart_jax.io import storage
 from compart_jax.languages.generated import SYLLABLES
-from compart_jax.text import tokenizers
 from compart_jax.text.readers import small_files
+from compart_jax.text.word_tokenizer import word_tokenizer
 
 TEMPLATE = Template(
     "{opening} {name} {adverb} {verb}",
@@ -35,7 +33,6 @@ _SYLLABLES = [syllable.capitalize() for syllable in SYLLABLES]
 # The corpus tells of each block of facts in turn, so that disjoint parts of it have no fact in common.
 _BLOCKS, _FACTS_IN_BLOCK = 24, 16
 _STATEMENTS_IN_BLOCK, _HELD_OUT_STATEMENTS = 2**15, 2**13
-_END = "<|endoftext|>"
 
 
 def places(seed: int, most: int) -> list[str]:
@@ -52,7 +49,7 @@ def _names() -> list[str]:
 
 def corpus() -> Corpus:
     """Every seed has the same one."""
-    tokenizer, count = _tokenizer(), _BLOCKS * _FACTS_IN_BLOCK
+    tokenizer, count = word_tokenizer([*TEMPLATE.words, *_SYLLABLES]), _BLOCKS * _FACTS_IN_BLOCK
     goods = np.resize(np.array(TEMPLATE.goods)[draws.permutation(0, "toy goods", len(TEMPLATE.goods))], count).tolist()
     facts = list(zip(_names(), goods, strict=False))
 
@@ -67,20 +64,3 @@ def corpus() -> Corpus:
     key = small_files.fingerprint([tokenizer.fingerprint, TEMPLATE, blocks, _STATEMENTS_IN_BLOCK])
     splits = shards("train", _STATEMENTS_IN_BLOCK, blocks), shards("val", _HELD_OUT_STATEMENTS, [facts])
     return rewritten.cached(storage.cache_folder() / "toy_world" / key, tokenizer, *splits)
-
-
-def _tokenizer() -> tokenizers.Tokenizer:
-    """Other words, such as those of a presentation, are spelt out."""
-    words = dict.fromkeys([*TEMPLATE.words, *_SYLLABLES])
-    characters = tokenizers.SPACE_MARK + string.ascii_letters + string.digits + ".,-'\u02bc"
-    pieces = [_END, *(tokenizers.SPACE_MARK + word for word in words), *characters]
-    spaces = {"type": "Metaspace", "replacement": tokenizers.SPACE_MARK, "prepend_scheme": "always", "split": True}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-    description = {
-        "version": "1.0",
-        "added_tokens": [{"id": 0, "content": _END, "special": True, **flags}],
-        "pre_tokenizer": spaces,
-        "decoder": spaces,
-        "model": {"type": "Unigram", "unk_id": None, "vocab": [[piece, -1.0] for piece in pieces]},
-    }
-    return tokenizers.from_content(json.dumps(description).encode(), "The toy world's tokenizer")

@@ -61,7 +61,7 @@ def from_templates(
     draw_places: _Places = usual_places,
     background: tuple[int, int] = (0, 0),
 ) -> Study:
-    """`background` is the number of further facts that each language has alone and that are not asked, and their dose."""
+    """`background` is the number of unasked facts that each language has alone, and their dose."""
     if count != (balanced := balanced_count(count, len(groups_GxN))):
         small = ", ".join(map(str, SMALL_GROUPS))
         raise UserError(

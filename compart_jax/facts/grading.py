@@ -19,14 +19,18 @@ class QuestionSet:
     ) -> None:
         """With `within`, the answer is also looked for anywhere in that many tokens."""
 
-        def encode(texts: list[str]) -> list[np.ndarray]:
-            return [np.append(np.int32(start_id), ids[1:]) for ids in packing.encode(tokenizer, texts, context)]
+        def encode(texts: list[tuple[Question, str]]) -> list[np.ndarray]:
+            encoded = packing.encode(tokenizer, [question.prompt + end for question, end in texts], context)
+            return [
+                np.append(np.int32(start_id), ids[1:]) if question.opens_document else ids[1:]
+                for (question, _), ids in zip(texts, encoded, strict=True)
+            ]
 
         self._questions, self._tokenizer, self._within = questions, tokenizer, within
-        texts = iter(encode([question.prompt + end for question in questions for end in question.completions]))
+        texts = iter(encode([(question, end) for question in questions for end in question.completions]))
         options = [[next(texts) for _ in question.completions] for question in questions]
         # Every option is scored from one index on: the first token that some completion changes or adds.
-        prompts = zip(encode([question.prompt for question in questions]), options, strict=True)
+        prompts = zip(encode([(question, "") for question in questions]), options, strict=True)
         self.prompts = [own[0][: min(common_length(ids, each) for each in own)] for ids, own in prompts]
         # With the number of its question, each option of each question that has several.
         self.options = [(index, ids) for index, own in enumerate(options) if len(own) > 1 for ids in own]
@@ -56,7 +60,7 @@ class QuestionSet:
 
     def _answer(self, question: Question, log_likelihoods: list[float], ids: Sequence[int]) -> Record:
         end = self._tokenizer.end_of_document
-        continued = self._tokenizer.decode(ids[1 : [*ids, end].index(end, 1)])
+        continued = self._tokenizer.decode(ids[question.opens_document : [*ids, end].index(end, 1)])
         # Through the tokenizer and back, in case it changes text.
         wanted = self._tokenizer.decode(self._tokenizer.encode(question.prompt + question.completions[0]))
         goes_on = wording.goes_on(wanted, continued[len(wanted) :])

@@ -1,5 +1,7 @@
-"""Lays statements out as sequences of tokens. A statement is a document of its own, and is never cut."""
+"""Lays statements out as sequences of tokens. A statement is a document of its own, and only a stream cuts it."""
 
+import functools
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -32,6 +34,14 @@ def stack(encoded: Sequence[np.ndarray], length: int, padding: int) -> np.ndarra
     return rows
 
 
+def _check_exposures(count: int) -> None:
+    if count > MAX_EXPOSURES:
+        raise UserError(
+            f"These facts have {count:,} exposures, more than the limit of {MAX_EXPOSURES:,}. "
+            "Lower facts.doses or facts.count."
+        )
+
+
 class FactRows:
     """All exposures, in the order of training. A fact with dose d is seen once in each d-th of them."""
 
@@ -40,11 +50,7 @@ class FactRows:
         common, total = int(np.gcd.reduce(study.doses_FxN, axis=None)), int(study.doses_FxN.sum())
         enough = (n for n in range(1, common) if common % n == 0 and total <= n * study.most_packed)
         repeats = next(enough, max(common, 1))
-        if total // repeats > MAX_EXPOSURES:
-            raise UserError(
-                f"These facts have {total // repeats:,} exposures, more than the limit of {MAX_EXPOSURES:,}. "
-                "Lower facts.doses or facts.count."
-            )
+        _check_exposures(total // repeats)
         packed = [self._pack(language, doses // repeats) for language, doses in enumerate(study.doses_FxN.T)]
         order = np.argsort(np.concatenate([times for _, times in packed]), kind="stable")
         self._rows = np.concatenate([rows for rows, _ in packed])[order]
@@ -89,6 +95,49 @@ class FactRows:
         return np.array(rows, np.int32).reshape(-1, self._length), np.array(row_times)
 
 
+class Passes:
+    """The sequences of `FactRows` over and over, in a new order each time."""
+
+    def __init__(self, study: Study, tokenizer: Tokenizer, seed: int, length: int) -> None:
+        self._rows, self._end = FactRows(study, tokenizer, seed, length), tokenizer.end_of_document
+        self._order = functools.lru_cache(2)(lambda epoch: draws.permutation(seed, f"pass {epoch}", self._rows.count))
+
+    def at(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """BxL tokens, and the language of each."""
+        places = [self._order(epoch)[index] for epoch, index in (divmod(x, self._rows.count) for x in indices.tolist())]
+        packed, languages = self._rows.at(np.array(places))
+        return np.where(packed == UNFILLED, self._end, packed), np.broadcast_to(languages[:, None], packed.shape)
+
+
+class Stream:
+    """All statements of all languages over and over, in a new order each time, and cut anywhere."""
+
+    def __init__(self, study: Study, tokenizer: Tokenizer, seed: int, length: int) -> None:
+        _check_exposures(int(study.doses_FxN.sum()))
+        told = [(*place, exposure) for place, dose in np.ndenumerate(study.doses_FxN) for exposure in range(dose)]
+        documents = [tokenizer.encode_documents([study.statement(*each)]) for each in told]
+        self._tokens, self._languages = np.concatenate(documents), np.array([language for _, language, _ in told])
+        self._sizes, self._seed, self._length = np.array(list(map(len, documents))), seed, length
+        self._shuffled = functools.lru_cache(2)(self._shuffle)
+
+    def at(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """BxL tokens, and the language of each."""
+        places_BxL = indices.astype(np.int64)[:, None] * self._length + np.arange(self._length)
+        epochs, within = np.divmod(places_BxL, len(self._tokens))
+        tokens, languages = np.empty_like(within), np.empty_like(within)
+        for epoch in np.unique(epochs).tolist():
+            (order, ends, shifts), own = self._shuffled(epoch), epochs == epoch
+            ranks = np.searchsorted(ends, within[own], "right")
+            tokens[own], languages[own] = self._tokens[within[own] + shifts[ranks]], self._languages[order[ranks]]
+        return tokens, languages
+
+    def _shuffle(self, epoch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The documents in order, where each ends in this pass, and how much later it does in `_tokens`."""
+        order = draws.permutation(self._seed, f"pass {epoch}", len(self._sizes))
+        ends = np.cumsum(self._sizes[order])
+        return order, ends, np.cumsum(self._sizes)[order] - ends
+
+
 class Pairs:
     """Statements of one fact in languages 0 and 1, for the facts that have a dose in both, or in `either`."""
 
@@ -103,5 +152,7 @@ class Pairs:
         doses = self._study.doses_FxN[:, :2]
         doses = np.where(doses, doses, doses.max(axis=1, keepdims=True))
         texts = [self._study.statement(fact, side, step % doses[fact, side]) for side in (0, 1) for fact in facts]
-        tokens = stack(encode(self._tokenizer, texts, self._length), self._length, UNFILLED).reshape(2, rows, -1)
+        # Where training cuts statements too, one that is too long is no fault.
+        encoded = encode(self._tokenizer, texts, sys.maxsize if self._study.streams else self._length)
+        tokens = stack([ids[: self._length] for ids in encoded], self._length, UNFILLED).reshape(2, rows, -1)
         return np.maximum(tokens, 0), tokens != UNFILLED

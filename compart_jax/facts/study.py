@@ -33,6 +33,7 @@ class Question:
     # These stay out of its repr, which is the fingerprint of a file of facts.
     kind: str = dataclasses.field(default=RECALL, repr=False)
     further_facts: tuple[int, ...] = dataclasses.field(default=(), repr=False)  # That its answer also rests on.
+    opens_document: bool = dataclasses.field(default=True, repr=False)  # Its prompt follows the id that opens one.
 
     def presented(self, present: Callable[[str], str]) -> "Question":
         """In other words, which may stand in another order. The prompt is what the texts still start with."""
@@ -74,6 +75,7 @@ class Study:
     counts: str = ""  # What was read from a user's file.
     answer_within: int = 0  # If above 0, an answer is also looked for anywhere in this many decoded tokens.
     alone: bool = False  # Its statements are all that the model reads, over and over.
+    streams: bool = False  # They then form one stream of all languages, which sequences cut anywhere.
     words: Callable[[int], Sequence[str]] = lambda language: ()  # Those of a language, for a dictionary to look up.
     grade: Callable[[Question, Record], dict[str, float]] = lambda question, answer: {}  # Further scores.
     # From a count and a seed, facts with names that it does not have, by fact and language.

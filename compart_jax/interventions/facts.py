@@ -1,18 +1,20 @@
 """Gives some sequences of each batch to facts, so that each is seen exactly as often as its dose."""
 
-import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.facts.packing import UNFILLED, FactRows
+from compart_jax.facts.packing import UNFILLED, FactRows, Passes, Stream
 from compart_jax.hooks import ConfigDict, Intervention, Rows, Setting
 
 # Statements are longer in some languages. Equal weights are not corrected for that while each share is this near.
 _NEAR_EQUAL = 0.06
-_ALONE = "{} cannot act where the model reads nothing but each fact's documents. Set biographies.other_text=true."
+_ALONE = (
+    "{} cannot act where the model reads nothing but each fact's documents. "
+    "Set biographies.other_text=true and biographies.stream=false."
+)
 
 
 class Facts(Intervention):
@@ -78,14 +80,13 @@ class Facts(Intervention):
 
 
 class FactsAlone(Intervention):
-    """Fills every sequence with facts, in a new order in each pass over them."""
+    """Fills every sequence with facts."""
 
     runs_last = True
 
-    def __init__(self, setting: Setting, fact_rows: FactRows) -> None:
+    def __init__(self, setting: Setting, passes: Passes | Stream) -> None:
         super().__init__(setting)
-        self._fact_rows, seed = fact_rows, setting.config.facts.seed
-        self._order = functools.lru_cache(2)(lambda epoch: draws.permutation(seed, f"pass {epoch}", fact_rows.count))
+        self._passes = passes
         if len(set(setting.config.data.weights)) > 1:
             raise UserError(_ALONE.format("data.weights"))
 
@@ -94,17 +95,15 @@ class FactsAlone(Intervention):
 
     def rows(self, rows: Rows, step: int, numbers: np.ndarray) -> Rows:
         config = self.setting.config
-        epochs, within = np.divmod(step * config.train.batch_size + numbers, self._fact_rows.count)
-        indices = [self._order(epoch)[index] for epoch, index in zip(epochs.tolist(), within.tolist(), strict=True)]
-        packed, languages = self._fact_rows.at(np.array(indices))
-        tokens = np.where(packed == UNFILLED, self.setting.data.end_of_document or 0, packed)
-        compartments = np.repeat(languages[:, None] % config.compartments, tokens.shape[1], axis=1)
-        return Rows(tokens.astype(np.int32), compartments.astype(np.int32))
+        tokens, languages = self._passes.at(step * config.train.batch_size + numbers)
+        return Rows(tokens.astype(np.int32), (languages % config.compartments).astype(np.int32))
 
 
 def intervention(setting: Setting, config: ConfigDict) -> Intervention | None:
     study, tokenizer = setting.data.study, setting.data.tokenizer
     if not (study and tokenizer and setting.config.train.steps):
         return None
-    fact_rows = FactRows(study, tokenizer, config.seed, setting.config.model.context)
-    return (FactsAlone if study.alone else Facts)(setting, fact_rows)
+    to_pack = study, tokenizer, config.seed, setting.config.model.context
+    if study.alone:
+        return FactsAlone(setting, (Stream if study.streams else Passes)(*to_pack))
+    return Facts(setting, FactRows(*to_pack))

@@ -1,13 +1,14 @@
 """Invented people with six attributes, told as biographies (language 0) or as questions and answers (language 1)."""
 
+import dataclasses
 import itertools
 
 import numpy as np
 
 from compart_jax import draws
 from compart_jax.errors import UserError
-from compart_jax.facts.biographies import FORMATS, POPULATIONS
-from compart_jax.facts.study import invent_words
+from compart_jax.facts.biographies import FORMATS, OPENED, POPULATIONS
+from compart_jax.facts.people import ASKED, ATTRIBUTES, STATED, People
 from compart_jax.hooks import ConfigDict, Design, Key, Question, Spec, Study
 
 _KEYS = {
@@ -21,96 +22,60 @@ _KEYS = {
     "sentences": Key(6, "Attributes in one document: 1, 2, 3 or 6."),
     "overlap": Key(True, "Four equal populations, one in both formats. False: two, and an eighth more unseen."),
     "other_text": Key(True, "False trains on the people alone, whose documents then repeat for the whole run."),
+    "stream": Key(False, "Those documents form one shuffled stream of both formats, which sequences cut anywhere."),
+    "restated": Key(
+        0, "Of the ten ways to answer, so many restate the biography's sentence.", least=0, most=10, label="{} restated"
+    ),
+    "opened": Key(
+        True, "Prompts follow the id that opens a document. False asks without it, and with it as a control."
+    ),
     "prompts": Key("held_out", "The wording of the questions.", choices=("held_out", "trained")),
     "answer_within": Key(0, "The answer may come anywhere in this many decoded tokens. With 0 it comes first."),
 }
 SPEC = Spec(_KEYS, only_with={"facts.source": "biographies"}, binds_answers=True)
 
-_ADVERBS = (("also", "really", "indeed"), ("then", "again", "now"))
-# For each attribute, four ways to state it and four to ask for it.
-_PHRASES = (
-    (
-        ("{} was born on", "{} has a birthday on", "{} arrived on", "{} began life on"),
-        ("when was {} born", "what is the birthday of {}", "when did {} arrive", "when did {} begin life"),
-    ),
-    (
-        ("{} was born in", "{} comes from", "{} grew up in", "{} is a native of"),
-        ("where was {} born", "where does {} come from", "where did {} grow up", "what is the home town of {}"),
-    ),
-    (
-        ("{} studied at", "{} went to", "{} graduated from", "{} was a student at"),
-        ("where did {} study", "which school did {} go to", "where did {} graduate", "where was {} a student"),
-    ),
-    (
-        ("{} majored in", "{} has a degree in", "{} trained in", "{} took courses in"),
-        ("what did {} major in", "what degree has {}", "what did {} train in", "which courses did {} take"),
-    ),
-    (
-        ("{} works for", "{} is employed by", "{} has a job with", "{} is paid by"),
-        ("who does {} work for", "who employs {}", "who gave {} a job", "who pays {}"),
-    ),
-    (
-        ("{} works in", "{} has an office in", "{} commutes to", "{} is based in"),
-        ("where does {} work", "where has {} an office", "where does {} commute to", "where is {} based"),
-    ),
-)
-_MAJORS = "art biology chemistry dance economics film geology history law logic maths medicine music nursing physics"
-_MONTHS = "January February March April May June July August September October November December"
-_PLACES = 64
 # People who are never seen are the control, for which the paper's design has no population.
 _SEEN_TO_UNSEEN = 8
 # Bounds the time and memory that packing split formats takes. At paper scale it leaves each person 100 biographies.
 _MOST_PACKED = 1_500_000
-# Ten pairs of an adverb and a phrase are trained on. One of the other two is asked.
-*_STATED, _, _ASKED = ((index % 3, index % 4) for index in range(12))
 
 
 def study(design: Design, settings: ConfigDict) -> Study:
     """A fact is `sentences` attributes of one person, which make one document in a new order each time."""
     design.require_one_language("Name")
     if design.groups_GxN.shape != (4, 2) or design.groups_GxN[0].any():
-        raise UserError("Biographies take facts.languages=2 and one dose, as in facts.doses=0,100.")
+        raise UserError("Biographies take facts.languages=2, facts.bridges=true and one dose, as in facts.doses=0,100.")
     count, dose, seed = design.config.facts.count, int(design.groups_GxN.max()), design.seed
     sentences, seen = settings.sentences, _seen(count, settings.formats, settings.overlap)
-    if sentences < 1 or len(_PHRASES) % sentences:
+    if sentences < 1 or ATTRIBUTES % sentences:
         raise UserError(f"biographies.sentences must be 1, 2, 3 or 6, not {sentences}.")
-    people = len(seen)
-    names, values = _names(people, seed), _values(people, seed)
-    parts, trained = len(_PHRASES) // sentences, settings.prompts == "trained"
-    orders = list(itertools.permutations(range(sentences)))
-
-    def prompt(person: int, attribute: int, language: int, wording: tuple[int, int]) -> str:
-        # The adverb follows the name, so that a question is new between its name and its answer.
-        name, adverb, phrase = names[person], _ADVERBS[language][wording[0]], _PHRASES[attribute][language][wording[1]]
-        return f"Q: {phrase.format(name)} {adverb}? A:" if language else phrase.format(f"{name} {adverb}")
+    if settings.restated and not settings.answer_within:
+        raise UserError("With biographies.restated an answer need not come first. Set biographies.answer_within=24.")
+    if settings.stream and settings.other_text:
+        raise UserError("biographies.stream is of the people alone. Set it or biographies.other_text to false.")
+    people, parts = People(len(seen), seed), ATTRIBUTES // sentences
 
     def statement(fact: int, language: int, exposure: int) -> str:
-        person, part = divmod(fact, parts)
-        choice = int(draws.bits(seed, f"biography {language} {fact}", exposure))
-        choice, order = divmod(choice, len(orders))
-        told = []
-        for attribute in (part * sentences + place for place in orders[order]):
-            choice, wording = divmod(choice, len(_STATED))
-            told.append(f"{prompt(person, attribute, language, _STATED[wording])} {values[attribute][person]}.")
-        return " ".join(told)
+        person, first = divmod(fact * sentences, ATTRIBUTES)
+        return people.document(person, range(first, first + sentences), language, exposure, settings.restated)
 
-    wordings = draws.integers(seed, "asked wordings", np.arange(people * len(_PHRASES)), len(_STATED))
-    wordings = wordings.reshape(people, -1)
-    questions = [
-        Question(
-            person * parts + attribute // sentences,
-            language,
-            prompt(person, attribute, language, _STATED[wordings[person, attribute]] if trained else _ASKED),
-            (f" {values[attribute][person]}",),
+    wordings = draws.integers(seed, "asked wordings", np.arange(len(seen) * ATTRIBUTES), len(STATED))
+    questions = []
+    for place, language in itertools.product(range(len(wordings)), range(len(FORMATS))):
+        person, attribute = divmod(place, ATTRIBUTES)
+        prompt = people.prompt(
+            person, attribute, language, STATED[wordings[place]] if settings.prompts == "trained" else ASKED
         )
-        for person, attribute, language in itertools.product(range(people), range(len(_PHRASES)), range(len(FORMATS)))
-    ]
-    facts = [f"{name}, part {part + 1}" if parts > 1 else name for name in names for part in range(parts)]
+        questions.append(Question(place // sentences, language, prompt, (people.answer(person, attribute),)))
+    if not settings.opened:
+        unopened = [dataclasses.replace(each, opens_document=False) for each in questions]
+        questions = unopened + [dataclasses.replace(each, kind=OPENED) for each in questions]
+    facts = [f"{name}, part {part + 1}" if parts > 1 else name for name in people.names for part in range(parts)]
     doses = np.repeat(dose * seen.astype(np.int64), parts, axis=0)
     # In proportion, so that a person has as many different documents in every condition.
-    most_packed = _MOST_PACKED * int(seen.sum()) / people
-    within, alone = settings.answer_within, not settings.other_text
-    return Study(facts, doses, statement, questions, most_packed=most_packed, answer_within=within, alone=alone)
+    most_packed = _MOST_PACKED * int(seen.sum()) / len(seen)
+    reading = {"answer_within": settings.answer_within, "alone": not settings.other_text, "streams": settings.stream}
+    return Study(facts, doses, statement, questions, most_packed=most_packed, **reading)
 
 
 def _seen(count: int, formats: str, overlap: bool) -> np.ndarray:
@@ -124,23 +89,3 @@ def _seen(count: int, formats: str, overlap: bool) -> np.ndarray:
     if formats == "split":
         return seen
     return seen.any(axis=1, keepdims=True) * np.array([formats in (name, "both") for name in FORMATS])
-
-
-def _names(people: int, seed: int) -> list[str]:
-    first = invent_words(seed, "first names", 256, syllables=2)
-    picks = draws.integers(seed, "first name", np.arange(people), len(first))
-    return [f"{first[pick]} {last}" for pick, last in zip(picks, invent_words(seed, "people", people), strict=True)]
-
-
-def _values(people: int, seed: int) -> list[list[str]]:
-    places = invent_words(seed, "cities", 3 * _PLACES, syllables=2)
-    cities, schools, firms = places[0::3], places[1::3], places[2::3]
-    dates = [
-        f"{month} {day}, {year}"
-        for month, day, year in itertools.product(_MONTHS.split(), range(1, 29), range(1950, 2000))
-    ]
-    pools = dates, cities, [f"{name} College" for name in schools], _MAJORS.split(), [f"{n} Inc" for n in firms], cities
-    return [
-        [pool[pick] for pick in draws.integers(seed, f"attribute {index}", np.arange(people), len(pool))]
-        for index, pool in enumerate(pools)
-    ]

@@ -33,7 +33,7 @@ _FIRST_STATED = tuple(each for each in fictive.STATED if each[2] < len(_LIVES))
 def study(design: Design, config: ConfigDict) -> Study:
     design.require_one_language("Name")
     if design.groups_GxN.shape != (4, 2) or design.groups_GxN[0].any():
-        raise UserError("facts.source=two_hop takes facts.languages=2 and one dose, as in facts.doses=0,48.")
+        raise UserError("two_hop takes facts.languages=2, facts.bridges=true and one dose, as in facts.doses=0,48.")
     count, dose, seed = design.config.facts.count, int(design.groups_GxN.max()), design.seed
     people = toy_world.places(seed, count)
     if count != (balanced := balanced_count(count, 2 * len(_ROLES))) or count > len(people):

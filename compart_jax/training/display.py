@@ -30,7 +30,8 @@ def _describe(source: Source, name: str, config: ConfigDict) -> str:
         return f"a Markov chain, whose own loss is {source.loss(source.validation(config.eval.rows)):.4f}"
     if not isinstance(source, Text):
         return f"{name} noise"
-    builtin = "the toy world of facts" if config.data.builtin == "facts" else "Python's standard library"
+    invented = {"facts": "the toy world of facts", "people": "invented biographies"}
+    builtin = invented.get(config.data.builtin, "Python's standard library")
     names = {"corpus": config.data.path or builtin, "generated": "a generated language"}
     tokens = count(source.epoch_rows * config.model.context)
     each = " a compartment" if config.data.documents == "disjoint" else ""

@@ -11,7 +11,7 @@ from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition, Run
 from compart_jax.errors import UserError, suggest
 from compart_jax.facts import biographies, summary
-from compart_jax.facts.study import language_name
+from compart_jax.facts.study import RECALL, language_name
 
 Scores = Callable[[Condition, Run], Mapping[tuple, Any]]  # A run's shares, by what sets each apart.
 
@@ -41,19 +41,25 @@ def rankc_rows(results: Results) -> list[estimates.Row]:
     return _rows(results, _rankc, ("pair", "group"))
 
 
-def _by_dose(run: Run, score: str) -> dict[tuple, float]:
-    return {(x["language"], tuple(x["doses"])): x[score] for x in run.summary.get("facts", ()) if score in x}
+def _by_dose(run: Run, score: str, kind: str = RECALL) -> dict[tuple, float]:
+    groups = (run.summary.get("questions", {}) | {RECALL: run.summary.get("facts", ())}).get(kind, ())
+    return {(x["language"], tuple(x["doses"])): x[score] for x in groups if score in x}
 
 
-def _extraction(condition: Condition, run: Run) -> dict[tuple, float]:
+def _extraction(condition: Condition, run: Run, kind: str = RECALL) -> dict[tuple, float]:
     if condition["facts.source"] != "biographies":
         return {}
-    scores = _by_dose(run, "contains_answer" if condition["biographies.answer_within"] else "exact_match")
+    scores = _by_dose(run, "contains_answer" if condition["biographies.answer_within"] else "exact_match", kind)
     seen = {formats: name for name, formats in biographies.POPULATIONS.items()}
     return {
         (seen[int(first > 0), int(second > 0)], biographies.FORMATS[language != language_name(0)]): score
         for (language, (first, second)), score in scores.items()
     }
+
+
+def _opening_gain(condition: Condition, run: Run) -> dict[tuple, float]:
+    unopened = _extraction(condition, run)
+    return {key: score - unopened[key] for key, score in _extraction(condition, run, biographies.OPENED).items()}
 
 
 def _rankc(condition: Condition, run: Run) -> dict[tuple, float]:
@@ -69,11 +75,11 @@ def _rows(results: Results, scores: Scores, columns: Sequence[str]) -> list[esti
     ]
 
 
-def _share(label: str, scores: Scores, key: tuple, **fields: Any) -> Derived:
+def _share(label: str, scores: Scores, key: tuple, least: int = 0, **fields: Any) -> Derived:
     def by_seed(compared: Comparison) -> dict[int, float | None]:
         return {seed: scores(compared.condition, run).get(key) for seed, run in compared.runs().items()}
 
-    return Derived(label, by_seed, least=0, most=1, any_data=True, **fields)
+    return Derived(label, by_seed, least=least, most=1, any_data=True, **fields)
 
 
 MEASURES = {
@@ -84,6 +90,15 @@ MEASURES = {
         form="{:z.0%}",
         table="results",
         order=60,
+    ),
+    "opening_gain": _share(
+        "Extraction gained at the start of a document",
+        _opening_gain,
+        ("biography only", "biography"),
+        least=-1,
+        form="{:+z.0%}",
+        table="results",
+        order=61,
     ),
     "rankc": _share("RankC", _rankc, ("A-B", "all"), form="{:z.2f}", table="", order=120),
 }
