@@ -5,7 +5,7 @@ from compart_jax.sweep import Claim, Experiment, Grid, Style
 # In the order in which they are added, each at a setting of RUNG.
 DIALS = ("inflection", "function_words", "meanings", "segmentation", "subject", "order")
 RUNG = 0.5
-SETTINGS = {"smoke": (1,), "toy": (0.25, 0.5, 0.75, 1)}
+SETTINGS = {"smoke": (1,), "toy": (0.25, 0.5, 1)}
 # What `distances` gives for LibreOffice's help beside the English one, cut off at 1. docs/ladder.md has the commands.
 REAL = {
     "German": (0.27, 0.49, 0.49, 0, 0, 0.25),
@@ -16,12 +16,11 @@ REAL = {
 
 def get_experiment(scale: str) -> Experiment:
     """Clones with disjoint tokens pass nothing, so there each dial is tried at 1 alone."""
-    positions = {"model.positions": ("rotary",) if scale == "smoke" else ("rotary", "learned")}
     shared, keys = {"vocab.offset": False}, [f"derived.{dial}" for dial in DIALS]
     names = [dial.replace("_", " ") for dial in DIALS]
 
     def grid(name: str, settings: dict, **axes: tuple) -> Grid:
-        return Grid(name, "clone_facts", axes | positions, settings=settings, baseline=name == "rung_clone")
+        return Grid(name, "clone_facts", axes, settings=settings, baseline=name == "rung_clone")
 
     grids = [grid("rung_clone", shared), grid("disjoint", {})]
     styles = [Style({"grid": "rung_clone"}, "clones"), Style({"grid": "disjoint"}, "clones, disjoint tokens")]
@@ -44,9 +43,9 @@ def get_experiment(scale: str) -> Experiment:
     top = {"grid": f"rung_{DIALS[-1]}"}
     claims.append(Claim("All dials together leave as little as a real language", "cleq_mean", top, below=25))
     if scale != "smoke":
-        rotary = {"grid": "order", keys[-1]: 1, "model.positions": "rotary"}
+        grids.append(grid("learned", shared | {"model.positions": "learned"}, **{keys[-1]: (0, 0.5, 1)}))
+        styles.append(Style({"grid": "learned"}, f"order {{{keys[-1]}}}, learned positions"))
+        learned, rotary = ({"grid": name, keys[-1]: 1} for name in ("learned", "order"))
         text = "Under another word order, the kind of positions changes CLeq by less than 10 points"
-        claims.append(
-            Claim(text, "cleq_mean", rotary | {"model.positions": "learned"}, minus=rotary, above=-10, below=10)
-        )
+        claims.append(Claim(text, "cleq_mean", learned, minus=rotary, above=-10, below=10))
     return Experiment(grids, figures=("ladder",), styles=styles, claims=claims)
