@@ -15,7 +15,7 @@ LLAMA = {
 BY_SCALE = {
     "smoke": {"model.context": 64, "facts.count": 36, "facts.doses": (0, 1, 3)},
     "laptop": {"model.mlp_width": 192, "train.steps": 2000, "optimizer.learning_rate": 5e-3}
-    | {"facts.count": 512, "facts.doses": (0, 30, 60, 150)},
+    | {"facts.count": 1024, "facts.doses": (0, 8, 16, 32), "facts.background": 32},
     "toy": {"data.builtin": "facts", "model.size": "2-48", "model.mlp_width": 128, "model.context": 32}
     | {"train.steps": 2500, "optimizer.learning_rate": 5e-3, "eval.rows": 128, "eval.per_decade": 4}
     | {"facts.source": "toy", "facts.doses": (0, 6, 12, 24)},

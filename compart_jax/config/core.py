@@ -232,7 +232,7 @@ _FACTS = {
         only_with={"source": "fictive"},
     ),
     "background_dose": Key(
-        400, "Times that each of those is seen.", least=1, most=10**6, only_with={"source": "fictive"}
+        600, "Times that each of those is seen.", least=1, most=10**6, only_with={"source": "fictive"}
     ),
     "languages": Key(2, "Language i is compartment i. At c = 1, all are the one compartment.", least=1, most=12),
     "written_in": Key(
