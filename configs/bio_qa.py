@@ -7,10 +7,10 @@ from compart_jax.config import ConfigDict, default, override
 
 BY_SCALE = {
     "smoke": {"model.context": 64, "facts.count": 8, "biographies.sentences": 1},
-    "toy": {"data.builtin": "people", "model.size": "2-48", "model.context": 64, "train.batch_size": 16}
-    | {"train.steps": 8000, "facts.count": 64, "eval.rows": 64, "eval.per_decade": 2, "checkpoint.every": 8000},
-    "laptop": {"data.builtin": "people", "model.context": 128, "train.batch_size": 16, "train.steps": 8000}
-    | {"optimizer.learning_rate": 5e-3, "facts.count": 128},
+    "toy": {"data.builtin": "people", "model.context": 128, "train.batch_size": 8, "train.steps": 12_000}
+    | {"facts.count": 160, "eval.rows": 64, "eval.per_decade": 2, "checkpoint.every": 6000},
+    "laptop": {"data.builtin": "people", "model.context": 128, "train.batch_size": 16, "train.steps": 12_000}
+    | {"optimizer.learning_rate": 5e-3, "facts.count": 320},
     "colab": {"model.size": "4-256", "model.context": 256, "train.batch_size": 64, "facts.count": 2000},
     "paper": {"model.size": "12-256", "model.context": 512, "data.path": "data/fineweb-gpt2", "data.vocab_size": 50_257}
     | {"train.steps": 45_000, "train.batch_size": 256, "optimizer.learning_rate": 3e-4, "eval.rows": 1024}

@@ -3,7 +3,12 @@
 from compart_jax.sweep import Claim, Experiment, Grid, Quote, Style
 
 EXTRACTION = {"biographies": "84%", "disjoint": "51%", "shared": "19%"}
-LABELS = {"biographies": "biographies alone", "disjoint": "split, two vocabularies", "shared": "split, one vocabulary"}
+LABELS = {
+    "biographies": "biographies alone",
+    "disjoint": "split, two vocabularies",
+    "shared": "split, one vocabulary",
+    "bare": "split, one vocabulary, bare answers",
+}
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -15,6 +20,7 @@ def get_experiment(scale: str) -> Experiment:
     if scale != "smoke":
         grids += [
             Grid("disjoint", "bio_qa", settings=disjoint),
+            Grid("bare", "bio_qa", settings={"biographies.restated": 0}),
             Grid("biographies", "bio_qa", settings={"biographies.formats": "biography"}),
             Grid("qa", "bio_qa", settings={"biographies.formats": "qa"}),
             Grid("both", "bio_qa", settings={"biographies.formats": "both"}),
@@ -38,6 +44,7 @@ def get_experiment(scale: str) -> Experiment:
                 minus={"grid": "disjoint"},
                 below=0,
             ),
+            Claim("There, a prompt that opens a document extracts more", "opening_gain", {"grid": "shared"}, above=0),
         ],
         paper=[Quote("extraction", value, "12-256", {"grid": grid}) for grid, value in EXTRACTION.items()],
     )
