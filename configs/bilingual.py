@@ -10,7 +10,7 @@ BY_SCALE = {
     # Nothing to prepare: the generated language stands in for the second.
     "smoke": {"data.pairs": "generated"},
     # Statements in other scripts take several times the tokens.
-    "laptop": {"facts.count": 256, "facts.doses": (0, 10, 40, 200)},
+    "laptop": {"facts.count": 256, "facts.doses": (0, 10, 40, 200), "facts.background": 0},
 }
 
 

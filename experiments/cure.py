@@ -63,7 +63,7 @@ def get_experiment(scale: str) -> Experiment:
         for name, settings in list(methods(loaded.train.steps, loaded.compartments).items())[:count]:
             if name + ending == "imbalance_facts" and scale != "paper":
                 # A tenth of a small run has no room for all of the second language's facts.
-                settings = settings | {"facts.count": loaded.facts.count // 4}
+                settings = settings | {"facts.count": loaded.facts.count // 4, "facts.background": 0}
             grids.append(Grid(name + ending, config, settings=CIPHERS | changes | settings))
             styles.append(Style({"grid": name + ending}, f"{LABELS[name]}, {label}"))
     claims = [

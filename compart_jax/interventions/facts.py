@@ -11,10 +11,7 @@ from compart_jax.hooks import ConfigDict, Intervention, Rows, Setting
 
 # Statements are longer in some languages. Equal weights are not corrected for that while each share is this near.
 _NEAR_EQUAL = 0.06
-_ALONE = (
-    "{} cannot act where the model reads nothing but each fact's documents. "
-    "Set biographies.other_text=true and biographies.stream=false."
-)
+_ALONE = "{} cannot act where the model reads nothing but each fact's documents. Set biographies.other_text=true."
 
 
 class Facts(Intervention):

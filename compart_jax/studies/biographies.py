@@ -22,7 +22,11 @@ _KEYS = {
     "sentences": Key(6, "Attributes in one document: 1, 2, 3 or 6."),
     "overlap": Key(True, "Four equal populations, one in both formats. False: two, and an eighth more unseen."),
     "other_text": Key(True, "False trains on the people alone, whose documents then repeat for the whole run."),
-    "stream": Key(False, "Those documents form one shuffled stream of both formats, which sequences cut anywhere."),
+    "stream": Key(
+        False,
+        "Those documents form one shuffled stream of both formats, which sequences cut anywhere.",
+        only_with={"other_text": False},
+    ),
     "restated": Key(
         0, "Of the ten ways to answer, so many restate the biography's sentence.", least=0, most=10, label="{} restated"
     ),
@@ -50,9 +54,7 @@ def study(design: Design, settings: ConfigDict) -> Study:
     if sentences < 1 or ATTRIBUTES % sentences:
         raise UserError(f"biographies.sentences must be 1, 2, 3 or 6, not {sentences}.")
     if settings.restated and not settings.answer_within:
-        raise UserError("With biographies.restated an answer need not come first. Set biographies.answer_within=24.")
-    if settings.stream and settings.other_text:
-        raise UserError("biographies.stream is of the people alone. Set it or biographies.other_text to false.")
+        raise UserError("A restated answer does not come first. Set biographies.restated=0, or answer_within=24.")
     people, parts = People(len(seen), seed), ATTRIBUTES // sentences
 
     def statement(fact: int, language: int, exposure: int) -> str:
@@ -74,7 +76,8 @@ def study(design: Design, settings: ConfigDict) -> Study:
     doses = np.repeat(dose * seen.astype(np.int64), parts, axis=0)
     # In proportion, so that a person has as many different documents in every condition.
     most_packed = _MOST_PACKED * int(seen.sum()) / len(seen)
-    reading = {"answer_within": settings.answer_within, "alone": not settings.other_text, "streams": settings.stream}
+    alone = not settings.other_text
+    reading = {"answer_within": settings.answer_within, "alone": alone, "streams": alone and settings.stream}
     return Study(facts, doses, statement, questions, most_packed=most_packed, **reading)
 
 

@@ -58,4 +58,4 @@ def test_what_needs_words_is_refused():
     with pytest.raises(UserError, match="has no words"):
         built(facts__source="fictive")
     with pytest.raises(UserError, match="has no words"):
-        setting.build(config.load("bio_qa:toy"))
+        setting.build(config.load("bio_qa:toy", {"data.builtin": "markov"}))

@@ -35,6 +35,8 @@ def documents(built):
     [
         ("clone_facts", {}),
         ("clone_facts", MIXED),
+        ("clone_facts", {"facts.background": 3, "facts.background_dose": 5}),
+        ("clone_facts", {"facts.bridges": False, "facts.count": 20}),
         ("clone_facts", {"compartments": 3, "facts.languages": 3, "facts.doses": "0,2", "facts.count": 32}),
         ("word_translation", {}),
         ("word_translation", {"word_translation.quality": 0}),
@@ -48,9 +50,24 @@ def test_each_fact_is_seen_whole_and_exactly_as_often_as_its_dose(corpus, name, 
         for text, compartment, _ in (each for each in seen if entity.split()[0] in each[0]):
             counts[fact, compartment] += 1
             questions = [q for q in study.questions if (q.fact, q.language) == (fact, compartment)]
-            assert text.endswith(questions[0].completions[0] + ".")
+            assert not questions or text.endswith(questions[0].completions[0] + ".")
     np.testing.assert_array_equal(counts, study.doses_FxN)
     assert not any(question.prompt in text for question in study.questions for text, _, _ in seen)
+
+
+def test_background_facts_are_in_one_language_each():
+    study = fictive.study(64, dose_groups((0, 1), 2), seed=0, background=(3, 7))
+    assert study.doses_FxN[64:].tolist() == [[7, 0]] * 3 + [[0, 7]] * 3 and len(set(study.names)) == 70
+
+
+def test_background_facts_change_no_question():
+    plain, more = (fictive.study(64, dose_groups((0, 1), 2), seed=0, background=(count, 7)) for count in (0, 3))
+    assert plain.questions == more.questions
+
+
+def test_without_bridges_no_fact_is_in_both_languages(corpus):
+    study = support.build("clone_facts", corpus | {"facts.bridges": False, "facts.count": 20}).data.study
+    assert np.unique(study.doses_FxN, axis=0).tolist() == [[0, 0], [0, 1], [0, 3], [1, 0], [3, 0]]
 
 
 def test_doses_are_spread_over_training_also_where_rows_repeat(corpus):
@@ -81,8 +98,9 @@ def study_of(dose, **settings):
     return biographies.study(Design(loaded, dose_groups((0, dose), 2), 0, True), loaded.biographies)
 
 
-def test_the_paper_s_study_repeats_ten_documents_of_each_person_in_one_format_and_nothing_else(corpus):
-    built = support.build("bio_qa", corpus | {"biographies.sentences": 2, "model.context": 256, "train.steps": 60})
+def test_the_uncut_study_repeats_ten_documents_of_each_person_in_one_format_and_nothing_else(corpus):
+    uncut = {"biographies.stream": False, "biographies.sentences": 2, "model.context": 256, "train.steps": 60}
+    built = support.build("bio_qa", corpus | uncut)
     study, tokenizer, batches = built.data.study, built.data.tokenizer, support.batches_of(built)
     assert study.doses_FxN[::3].tolist() == [[10, 0], [0, 10]] * 4 + [[0, 0]]
     expected = collections.Counter(
@@ -102,6 +120,30 @@ def test_the_paper_s_study_repeats_ten_documents_of_each_person_in_one_format_an
         )
         assert collections.Counter(texts) == expected
     assert not np.array_equal(*passes)
+
+
+def test_each_pass_of_the_stream_has_every_document_once_in_its_own_compartment(corpus):
+    built = support.build("bio_qa", corpus | {"biographies.sentences": 6, "train.steps": 200})
+    study, tokenizer, batches = built.data.study, built.data.tokenizer, support.batches_of(built)
+    expected = sorted(
+        (study.statement(fact, language, exposure), {language})
+        for (fact, language), dose in np.ndenumerate(study.doses_FxN)
+        for exposure in range(dose)
+    )
+    tokens, compartments = np.concatenate([np.reshape(batches.at(step).rows, (2, -1)) for step in range(200)], axis=1)
+    ends = np.flatnonzero(tokens == tokenizer.end_of_document) + 1
+    parts = zip(np.split(tokens, ends), np.split(compartments, ends), strict=True)
+    told = [(tokenizer.decode(ids), set(own.tolist())) for ids, own in parts]
+    first, second = told[: len(expected)], told[len(expected) : 2 * len(expected)]
+    assert sorted(first) == sorted(second) == expected and first != second
+
+
+def test_a_restated_answer_is_the_biography_s_sentence():
+    study = study_of(1, formats="both", sentences=1, restated=4, answer_within=24)
+    biographies, answers = (
+        {study.statement(0, side, time).rpartition("A: ")[2] for time in range(300)} for side in (0, 1)
+    )
+    assert (len(answers & biographies), len(answers - biographies)) == (4, 1)
 
 
 def test_trained_prompts_start_statements():

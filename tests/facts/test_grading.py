@@ -41,3 +41,11 @@ def test_an_answer_may_come_within_so_many_tokens_of_its_document(continued, fou
     ids = [end, *(byte or end for byte in f"tin is{continued}".encode())]
     assert questions.stops.tolist() == [17]
     assert questions.answers((), [ids])[0]["contains_answer"] == found
+
+
+def test_a_prompt_that_opens_no_document_is_read_without_its_id():
+    tokenizer = ByteTokenizer()
+    question = Question(0, 0, "It is", (" tin",), opens_document=False)
+    questions = QuestionSet([question], tokenizer, 32, tokenizer.end_of_document)
+    assert questions.prompts[0].tolist() == list(b"It is")
+    assert questions.answers((), [list(b"It is tin.")])[0]["exact_match"] == 1
