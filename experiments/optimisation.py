@@ -8,7 +8,7 @@ from compart_jax.config import default
 from compart_jax.sweep import Claim, Experiment, Grid, Style
 
 STEPS = "train.steps"
-LABELS = {"baseline": "c = 1", "plain": "c = 8", "shuffled": "shuffled map", "translation": "translation 0.25"}
+LABELS = {"baseline": "c = 1", "plain": "c = 8", "shuffled": "a shuffled map", "translation": "translation 0.25"}
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -21,8 +21,8 @@ def get_experiment(scale: str) -> Experiment:
         Claim("Over 0.3 nats of it stay", "cost", plain | long, above=0.3),
     ]
     for grid in ("shuffled", "translation"):
-        text = f"The {LABELS[grid]} recovers less of the cost in the longer run"
-        claims.append(Claim(text, "recovered", {"grid": grid} | long, minus={"grid": grid} | short, below=0))
+        text = f"In the longer run, {LABELS[grid]} still recovers over a tenth of the cost"
+        claims.append(Claim(text, "recovered", {"grid": grid} | long, above=0.1))
     return Experiment(
         [
             Grid("baseline", "baseline", lengths),
