@@ -1,4 +1,7 @@
-"""What do eight copies of one source cost a model, and what wins it back? The main findings of Howe & Wingate."""
+"""What do eight copies of one source cost a model, and what wins it back? Do facts pass between two copies?
+
+The main findings of Howe & Wingate, and of Gaber et al.
+"""
 
 from compart_jax.sweep import Claim, Experiment, Grid, Style
 
@@ -7,10 +10,16 @@ LABELS = {
     "plain": "eight copies",
     "duplication": "eight, init duplication",
     "infonce": "eight, InfoNCE",
-    "translation": "eight, translation 0.75",
+    "translation": "eight, translation 0.75 under decay",
     "little_translation": "eight, translation 0.25",
     "two": "two copies",
+    "clones": "facts in two clones",
+    "shared": "facts in clones with shared tokens",
+    "order": "facts with shared tokens in another word order",
 }
+# Without weight decay only about two seeds in three merge, which would take dozens to tell from a half.
+MERGING = {"translation.ratio": 0.75, "optimizer.weight_decay": 0.3}
+SHARED = {"vocab.offset": False}
 
 
 def get_experiment(scale: str) -> Experiment:
@@ -21,11 +30,14 @@ def get_experiment(scale: str) -> Experiment:
             Grid("plain", "c8"),
             Grid("duplication", "c8_init_duplication"),
             Grid("infonce", "c8_infonce"),
-            Grid("translation", "c8_translation", settings={"translation.ratio": 0.75}),
+            Grid("translation", "c8_translation", settings=MERGING),
             Grid("little_translation", "c8_translation", settings={"translation.ratio": 0.25}),
             Grid("two", "c8", settings={"compartments": 2}),
+            Grid("clones", "clone_facts"),
+            Grid("shared", "clone_facts", settings=SHARED),
+            Grid("order", "clone_facts", settings=SHARED | {"derived.order": 0.5}),
         ],
-        figures=("curves", "cost", "slowdown", "cosine"),
+        figures=("curves", "cost", "slowdown", "cosine", "cleq", "dose_response"),
         styles=[Style({"grid": grid}, label) for grid, label in LABELS.items()],
         claims=[
             Claim("Eight copies cost over 0.3 nats", "cost", plain, above=0.3),
@@ -38,5 +50,8 @@ def get_experiment(scale: str) -> Experiment:
             Claim(
                 "A little translation does not merge them", "cosine_centered", {"grid": "little_translation"}, below=0.5
             ),
+            Claim("Facts do not transfer between clones", "cleq_mean", {"grid": "clones"}, below=10),
+            Claim("Shared tokens give full transfer", "cleq_mean", {"grid": "shared"}, above=90),
+            Claim("Another word order stops over half of it", "cleq_mean", {"grid": "order"}, below=50),
         ],
     )
