@@ -75,7 +75,8 @@ class QuestionSet:
             return answer
         per_character = np.divide(log_likelihoods, [len(completion) for completion in question.completions])
         scores = {"accuracy": _credit(np.array(log_likelihoods)), "accuracy_normalised": _credit(per_character)}
-        return answer | {"log_likelihoods": log_likelihoods} | scores
+        probability = float(np.exp(log_likelihoods[0] - np.logaddexp.reduce(log_likelihoods)))
+        return answer | {"log_likelihoods": log_likelihoods} | scores | {"probability": probability}
 
 
 def _credit(scores: np.ndarray) -> float:

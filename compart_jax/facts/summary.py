@@ -12,7 +12,9 @@ from compart_jax.facts.estimators import Rate, mean
 from compart_jax.facts.study import RECALL, language_name
 from compart_jax.io.records import Record
 
-SCORES = ("accuracy", "accuracy_normalised", "exact_match", "contains_answer")
+SCORES = ("accuracy", "accuracy_normalised", "probability", "exact_match", "contains_answer")
+# The published estimator fits the first. `cleq_mean` fits the second, which is less noisy, where a run has stored it.
+_FITTED = ("accuracy", "probability")
 
 
 def by_fact(answers: Sequence[Record], language: str, score: str) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +62,7 @@ def _by_dose_group(answers: Sequence[Record]) -> list[Record]:
         )
         means = {name: np.array([sum(own) / len(own) for own in facts.values()]) for name, facts in scores.items()}
         entry |= {"facts": max(map(len, means.values()))} | {name: float(each.mean()) for name, each in means.items()}
-        entries.append(entry | ({"accuracy_variance": float(means["accuracy"].var())} if "accuracy" in means else {}))
+        entries.append(entry | {f"{name}_variance": float(means[name].var()) for name in _FITTED if name in means})
     return entries
 
 
@@ -70,14 +72,21 @@ def cleq_mean(summary: Record) -> Record:
         return summary["cleq_mean"]
     scored = [group for group in summary.get("facts", ()) if "accuracy" in group]
     names = [language_name(index) for index in range(len(scored[0]["doses"]))] if scored else []
+    if len(names) < 2:
+        return {}
+    stored = [_by_language(scored, names, score) for score in _FITTED if score in scored[0]]
+    return mean.of_groups(stored[0], names, stored[-1]).as_json()
+
+
+def _by_language(groups: Sequence[Record], names: Sequence[str], score: str) -> dict[int, mean.DoseGroups]:
     asked = {}
     for native, language in enumerate(names):
-        if own := [group for group in scored if group["language"] == language]:
-            doses, counts, means = (np.array([group[key] for group in own]) for key in ("doses", "facts", "accuracy"))
+        if own := [group for group in groups if group["language"] == language]:
+            doses, counts, means = (np.array([group[key] for group in own]) for key in ("doses", "facts", score))
             # Where none was stored, the largest that scores from 0 to 1 can have.
-            variances = [group.get("accuracy_variance", p * (1 - p)) for group, p in zip(own, means, strict=True)]
+            variances = [group.get(f"{score}_variance", p * (1 - p)) for group, p in zip(own, means, strict=True)]
             asked[native] = mean.DoseGroups(doses, counts, means, np.array(variances))
-    return mean.of_groups(asked, names).as_json() if len(names) > 1 else {}
+    return asked
 
 
 def cleq_lines(entry: Record, directions: Mapping[str, Mapping[str, Rate]]) -> Iterator[str]:

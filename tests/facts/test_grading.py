@@ -22,6 +22,10 @@ def test_the_likelier_option_wins_in_all_or_by_character():
     assert answer([1.0, 1.5])["accuracy_normalised"] == 1
 
 
+def test_the_probability_is_among_the_options():
+    assert answer([1.5, 1.0])["probability"] == pytest.approx(1 / (1 + np.exp(-1)))
+
+
 def test_a_tie_is_shared():
     assert answer([7.0, 4.0])["accuracy"] == 0.5
 

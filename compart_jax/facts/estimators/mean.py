@@ -62,8 +62,13 @@ def estimate_mean(doses: ArrayLike, accuracies: Sequence[ArrayLike]) -> MeanRate
     return of_groups(asked, [chr(ord("A") + language) for language in range(np.shape(doses)[1])])
 
 
-def of_groups(asked: Mapping[int, DoseGroups], names: Sequence[str]) -> MeanRate:
-    """Directions count as independent. The facts that they share move them apart, so that errs on the wide side."""
+def of_groups(
+    asked: Mapping[int, DoseGroups], names: Sequence[str], finer: Mapping[int, DoseGroups] | None = None
+) -> MeanRate:
+    """`asked` has accuracies. All but the published estimator take a `finer` score of the same groups instead.
+
+    Directions count as independent. The facts that they share move them apart, so that errs on the wide side.
+    """
     random, found, published = np.random.default_rng(0), {}, {}
     for native, other in itertools.product(asked, range(len(names))):
         if other != native:
@@ -71,7 +76,7 @@ def of_groups(asked: Mapping[int, DoseGroups], names: Sequence[str]) -> MeanRate
             published[name] = _linear(asked[native], native, other, random)
             found[name] = published[name]
             if not isinstance(published[name], str):
-                found[name] = _posterior(asked[native], native, other, random)
+                found[name] = _posterior((finer or asked)[native], native, other, random)
     return MeanRate(_mean(found), _mean(published), {name: rates.rate_of(each) for name, each in found.items()})
 
 
