@@ -1,6 +1,7 @@
 """Refuses an experiment whose report could not be made, before anything is trained."""
 
-from compart_jax.analysis import figures, intervals, measures
+from compart_jax import intervals
+from compart_jax.analysis import figures, measures
 from compart_jax.config.catalog import Catalog
 from compart_jax.errors import UserError, suggest
 from compart_jax.io import package_cache

@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 import scipy
 from etils import epath
 
-from compart_jax.analysis import claims, intervals, reading
+from compart_jax import intervals
+from compart_jax.analysis import claims, reading
 from compart_jax.analysis.estimates import Estimate, Status, Undefined
 from compart_jax.analysis.runs import Condition
 from compart_jax.io.screen import log

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from compart_jax.analysis import intervals
+from compart_jax import intervals
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition, Run
 from compart_jax.errors import ReportedError

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compart_jax.analysis import crossings, estimates, intervals, labels, relations
+from compart_jax import intervals
+from compart_jax.analysis import crossings, estimates, labels, relations
 from compart_jax.analysis.estimates import Comparison, Derived, Status, Undefined
 from compart_jax.analysis.measures import loss, slowdown
 from compart_jax.analysis.results import Results, kept

@@ -8,14 +8,15 @@ F: facts, N: languages, P: the parameters' arrays, S: steps.
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy
 
+from compart_jax import intervals
 from compart_jax.errors import UserError
 from compart_jax.facts.study import language_name
 from compart_jax.hooks import ConfigDict, Key, Measure, Metric, Params, Setting, Spec, VocabMap
@@ -136,18 +137,10 @@ def summarise(
 
 def ratio(across_F: np.ndarray, within_F: np.ndarray) -> Record:
     """Of the two means, with Fieller's 95% interval over facts. Undefined unless the second is clearly above 0."""
-    (top, bottom), count = (across_F.mean(), within_F.mean()), len(across_F)
-    spread = scipy.special.stdtrit(count - 1, 0.975) ** 2 * np.cov(across_F, within_F) / count
-    if not (bottom > 0 and (leading := bottom**2 - spread[1, 1]) > 0):
+    estimate, low, high = (100 * float(x) for x in intervals.ratio_of_means(list(zip(across_F, within_F, strict=True))))
+    if math.isnan(estimate):
         return dict.fromkeys(("estimate", "low", "high"))
-    middle = (top * bottom - spread[0, 1]) / leading
-    half = max(middle**2 - (top**2 - spread[0, 0]) / leading, 0) ** 0.5
-    values = {
-        "estimate": top / bottom,
-        "low": min(middle - half, top / bottom),
-        "high": max(middle + half, top / bottom),
-    }
-    return {name: 100 * float(value) for name, value in values.items()}
+    return {"estimate": estimate, "low": min(low, estimate), "high": max(high, estimate)}
 
 
 def _kind(name: str) -> str:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from compart_jax import analysis
-from compart_jax.analysis import deciding, intervals
+from compart_jax import analysis, intervals
+from compart_jax.analysis import deciding
 from compart_jax.errors import UserError
 from compart_jax.io import records
 from compart_jax.sweep import Claim, Experiment, Grid, sweep

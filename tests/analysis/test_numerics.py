@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from compart_jax.analysis import crossings, intervals
+from compart_jax import intervals
+from compart_jax.analysis import crossings
 
 
 def test_the_interval_of_a_mean_is_students():

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from compart_jax import analysis
-from compart_jax.analysis import intervals
+from compart_jax import analysis, intervals
 from compart_jax.sweep import Claim
 from tests.analysis.made_up import STEPS, Sweep, described, falling
 

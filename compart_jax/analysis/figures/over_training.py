@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from compart_jax.analysis import intervals, measures
+from compart_jax import intervals
+from compart_jax.analysis import measures
 from compart_jax.analysis.figures import BANDS, COSINE_CONTROLS, drawing, style
 from compart_jax.analysis.figures.style import Line
 from compart_jax.analysis.measures.loss import untrained

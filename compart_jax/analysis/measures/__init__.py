@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from compart_jax.analysis import intervals
+from compart_jax import intervals
 from compart_jax.analysis.estimates import Comparison, Derived, Estimate, Status, Undefined
 from compart_jax.analysis.measures.loss import VALIDATION_KEYS, logged
 from compart_jax.analysis.results import Results, kept

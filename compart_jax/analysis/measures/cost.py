@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from compart_jax.analysis import caveats, intervals
+from compart_jax import intervals
+from compart_jax.analysis import caveats
 from compart_jax.analysis.estimates import Comparison, Derived, Status, Undefined
 from compart_jax.analysis.measures.loss import VALIDATION_KEYS
 from compart_jax.analysis.results import Results

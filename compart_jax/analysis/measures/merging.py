@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from compart_jax.analysis import caveats, crossings, estimates, intervals, measures, relations
+from compart_jax import intervals
+from compart_jax.analysis import caveats, crossings, estimates, measures, relations
 from compart_jax.analysis.caveats import CENTERED, THRESHOLD
 from compart_jax.analysis.estimates import Comparison, Derived, Status
 from compart_jax.analysis.results import Results

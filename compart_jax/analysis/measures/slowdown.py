@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from compart_jax.analysis import caveats, crossings, estimates, intervals
+from compart_jax import intervals
+from compart_jax.analysis import caveats, crossings, estimates
 from compart_jax.analysis.estimates import Comparison, Derived, Status, Undefined
 from compart_jax.analysis.measures.cost import named_baseline
 from compart_jax.analysis.measures.loss import from_scratch

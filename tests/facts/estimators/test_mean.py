@@ -91,6 +91,13 @@ def test_a_summary_without_it_gives_it_from_its_dose_groups():
     assert again["estimate"] == pytest.approx(whole["estimate"], abs=1) and again["low"] < whole["low"]
 
 
+def test_it_fits_the_probability_where_the_published_estimator_fits_the_accuracy():
+    coarse, fine = answers_of(*both_ways(0, 0)), answers_of(*both_ways(100, 100))
+    answers = [own | {"probability": other["accuracy"]} for own, other in zip(coarse, fine, strict=True)]
+    found = summary.summarise(answers)["cleq_mean"]
+    assert [found["estimate"], found["linear"]["estimate"]] == pytest.approx([100, 0], abs=10)
+
+
 def test_the_command_prints_it_first(tmp_path, capsys):
     doses, accuracy = Simulation(12.5).draw(0)
     table = tmp_path / "table.csv"

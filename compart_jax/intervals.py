@@ -1,4 +1,4 @@
-"""Intervals over seeds. Each takes a value for each seed and `alpha`, the chance that the interval may miss."""
+"""Intervals over seeds or facts. Each takes a value for each, and `alpha`, the chance that the interval may miss."""
 
 import math
 from collections.abc import Callable, Sequence
