@@ -10,6 +10,7 @@ LABELS = {
     "plain": "eight copies",
     "duplication": "eight, init duplication",
     "infonce": "eight, InfoNCE",
+    "decayed": "one copy under decay",
     "translation": "eight, translation 0.75 under decay",
     "little_translation": "eight, translation 0.25",
     "two": "two copies",
@@ -17,8 +18,8 @@ LABELS = {
     "shared": "facts in clones with shared tokens",
     "order": "facts with shared tokens in another word order",
 }
-# Without weight decay only about two seeds in three merge, which would take dozens to tell from a half.
-MERGING = {"translation.ratio": 0.75, "optimizer.weight_decay": 0.3}
+# Without weight decay only about three seeds in four merge, which would take dozens to tell from a half.
+DECAY = {"optimizer.weight_decay": 0.3}
 SHARED = {"vocab.offset": False}
 
 
@@ -30,7 +31,8 @@ def get_experiment(scale: str) -> Experiment:
             Grid("plain", "c8"),
             Grid("duplication", "c8_init_duplication"),
             Grid("infonce", "c8_infonce"),
-            Grid("translation", "c8_translation", settings=MERGING),
+            Grid("decayed", "baseline", settings=DECAY),
+            Grid("translation", "c8_translation", settings=DECAY | {"translation.ratio": 0.75}),
             Grid("little_translation", "c8_translation", settings={"translation.ratio": 0.25}),
             Grid("two", "c8", settings={"compartments": 2}),
             Grid("clones", "clone_facts"),

@@ -10,6 +10,8 @@ import functools
 import pathlib
 import re
 
+from matplotlib.figure import Figure
+
 from compart_jax import analysis
 
 HERE = pathlib.Path(__file__).parent
@@ -31,6 +33,11 @@ def results_of(folder: str, experiment: str) -> analysis.Results:
 @functools.cache
 def _load(folder: str) -> analysis.Results:
     return analysis.load(HERE / folder)
+
+
+def figure(folder: str, experiment: str, name: str) -> Figure | None:
+    """Of the runs on the experiment's first corpus."""
+    return analysis.figure(results_of(folder, experiment).by_data()[0], name)
 
 
 def _without(table: str, headings: list[str]) -> str:
@@ -57,4 +64,4 @@ if __name__ == "__main__":
     for path in DOCS.glob("*.md"):
         path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
     for file, (folder, experiment, name) in FIGURES.items():
-        analysis.figure(results_of(folder, experiment), name).savefig(DOCS / "figures" / file, dpi=150)
+        figure(folder, experiment, name).savefig(DOCS / "figures" / file, dpi=150)

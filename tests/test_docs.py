@@ -5,8 +5,6 @@ import runpy
 
 import pytest
 
-from compart_jax import analysis
-
 ROOT = pathlib.Path(__file__).parents[1]
 
 
@@ -24,6 +22,14 @@ def test_the_tables_follow_the_records(writer):
 
 
 @pytest.mark.slow
+def test_the_forecast_s_figures_follow_the_records():
+    probe = runpy.run_path(str(ROOT / "experiments" / "probes" / "forecast_accuracy.py"))
+    page = (ROOT / "docs" / "measure.md").read_text(encoding="utf-8")
+    for table in (probe["by_run"](ROOT / "results" / "toy_facts"), probe["by_condition"](ROOT / "results" / "facts")):
+        assert probe["agreement"](table) in page
+
+
+@pytest.mark.slow
 def test_the_records_give_every_figure(writer):
     for folder, experiment, name in writer["FIGURES"].values():
-        assert analysis.figure(writer["results_of"](folder, experiment), name).axes[0].has_data(), name
+        assert writer["figure"](folder, experiment, name).axes[0].has_data(), name

@@ -1,6 +1,6 @@
 """How near is the forecast to the CLeq that the same runs measure?
 
-python experiments/probes/forecast_accuracy.py --runs=results/toy_facts --conditions=results/text --figure=forecast.png
+python experiments/probes/forecast_accuracy.py --runs=results/toy_facts --conditions=results/facts --figure=forecast.png
 
 It reads sweeps that were trained with --config.forecast.facts=128, and compares the last forecast with `cleq_mean`.
 """
