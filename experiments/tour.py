@@ -18,7 +18,7 @@ LABELS = {
     "shared": "facts in clones with shared tokens",
     "order": "facts with shared tokens in another word order",
 }
-# Without weight decay only about three seeds in four merge, which would take dozens to tell from a half.
+# Without weight decay some seeds never merge, and the claim then takes dozens.
 DECAY = {"optimizer.weight_decay": 0.3}
 SHARED = {"vocab.offset": False}
 

@@ -80,6 +80,6 @@ def made_up_ladder():
 
 def test_the_ladder_has_a_panel_for_each_dial_and_one_for_the_rungs():
     *panels, rungs = figures.figure(made_up_ladder(), "ladder").axes
-    curves = [[line.get_ydata() for line in each.lines if len(line.get_ydata()) == 5] for each in panels]
-    assert [[(curve[0], curve[-1]) for curve in own] for own in curves] == [[(100, 50)] * 2] * 6
+    curves = [[line.get_ydata() for line in each.lines if len(line.get_ydata()) == 4] for each in panels]
+    assert [[(curve[0], curve[-1]) for curve in own] for own in curves] == [[(100, 50)]] * 6
     assert rungs.lines[0].get_ydata() == pytest.approx([100 * 0.5 ** (count / 2) for count in range(7)])
