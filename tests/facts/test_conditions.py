@@ -62,7 +62,7 @@ def test_alignment_is_the_contrastive_loss_of_pooled_chunks(corpus):
 @pytest.mark.parametrize(("pairs", "formats"), [("people", 2), ("everyone", 1)])
 def test_infonce_on_people_pairs_the_formats_of_those_seen_in_enough_of_them(corpus, pairs, formats):
     keys = {"infonce.weight": 1, "infonce.pairs": pairs, "biographies.overlap": formats == 2}
-    built = support.build("bio_qa", corpus | keys)
+    built = support.build("bio_qa", corpus | keys | {"biographies.restated": 0})
     inputs, study = plugins.interventions(built)["infonce"].inputs(3), built.data.study
     seen = zip(study.names, np.count_nonzero(study.doses_FxN, axis=1), strict=True)
     paired = {name.partition(",")[0] for name, count in seen if count == formats}

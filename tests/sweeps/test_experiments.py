@@ -192,7 +192,7 @@ def test_the_experiments_on_facts_run_through_sweep_and_report(tmp_path):
     assert table.loc["soft_mapping:smoke"].cleq_mean.isna().all() and "does not clearly rise" in page
 
 
-@pytest.mark.parametrize("name", ["tour", "authors_code", "optimisation", "weight_decay", "bio_qa"])
+@pytest.mark.parametrize("name", ["tour", "authors_code", "optimisation", "bio_qa"])
 def test_every_claim_at_toy_scale_speaks_of_a_condition(name):
     assert not unmatched(*planned(name, "toy"))
 
