@@ -215,6 +215,7 @@ def test_whatever_a_model_prefers_it_is_at_chance_without_the_names():
         ({"model.context": 16}, "more than model.context=16"),
         ({"facts.count": 40}, "Use 72"),
         ({"facts.doses": "0,1.5"}, "whole numbers"),
+        ({"facts.doses": "1,2", "facts.bridges": False}, "Add 0 to facts.doses"),
         ({"facts.source": "fictiv"}, "Did you mean 'fictive'"),
         ({"facts.source": "biographies"}, "one dose"),
         ({"translation.ratio": 0.5, "stages.mixed_steps": 21}, "no clean stage"),
