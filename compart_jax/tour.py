@@ -21,9 +21,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, metavar="N", help="just so many seeds for each condition")
     arguments, for_sweep = parser.parse_known_args(argv)
     folder = f"--workdir={arguments.workdir}"
-    seeds = f"--until_decided={_MOST_SEEDS}" if arguments.seeds is None else f"--seeds={arguments.seeds}"
-    is_chosen = arguments.seeds is None and any(flag.startswith(("--grid.seed", "--task")) for flag in for_sweep)
-    sweep.main(["--experiment=tour:toy", folder, *[seeds] * (not is_chosen), *for_sweep])
+    if arguments.seeds is not None:
+        for_sweep.append(f"--seeds={arguments.seeds}")
+    elif any(flag.startswith("--task") for flag in for_sweep):
+        for_sweep.append("--seeds=3")  # One task sees too few of the results to decide on more.
+    elif not any(flag.startswith("--grid.seed") for flag in for_sweep):
+        for_sweep.insert(0, f"--until_decided={_MOST_SEEDS}")
+    sweep.main(["--experiment=tour:toy", folder, *for_sweep])
     if "--dry_run" not in for_sweep:
         report.main([folder, "--experiment=tour"])
 
