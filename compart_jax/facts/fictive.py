@@ -74,7 +74,7 @@ def from_templates(
     types = draws.integers(seed, "types", blocks, len(ENGLISH.types))
     doses, languages = groups_GxN[blocks % len(groups_GxN)], groups_GxN.shape[1]
     unasked = np.arange(background[0] * languages)
-    goods = np.append(goods, unasked % background[0] % block if len(unasked) else unasked)
+    goods = np.append(goods, np.tile(np.arange(background[0]) % block, languages))
     types = np.append(types, draws.integers(seed, "background types", unasked, len(ENGLISH.types)))
     doses = np.vstack([doses, np.repeat(background[1] * np.eye(languages, dtype=np.int64), background[0], axis=0)])
     places = _distinct_places(draw_places(seed, 4 * len(doses)), len(doses), templates)
