@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh
 from ml_collections import ConfigDict
 
@@ -19,7 +21,7 @@ from compart_jax.losses import choice
 from compart_jax.losses.exact import ExactLoss
 from compart_jax.losses.fast import FastLoss
 from compart_jax.losses.kernels.xla import Tiled
-from compart_jax.model import Decoder, ModelConfig, precision, vocab
+from compart_jax.model import Decoder, ModelConfig, precision, sampling, vocab
 from compart_jax.model import build as build_model
 from compart_jax.model.attention import Attention
 from compart_jax.trials import attention, common, tuning
@@ -93,6 +95,13 @@ class Setting:
         """False in the clean stage at the end of a run, where there is one."""
         last = self.config.stages.mixed_steps
         return last is None or step < last
+
+    def sample(self, params: Any, key: jax.Array, vocab_map: Any, count: int) -> tuple[jax.Array, jax.Array]:
+        """Inside `jit`: CxBxL joint ids that the model draws from the start of a document, and what its head read."""
+        start = self.data.tokenizer.start_of_document if self.data.tokenizer else 0
+        own_ids_CxV = jnp.asarray(vocab_map.joint_by_base_CxV)
+        first_CxB = jnp.repeat(own_ids_CxV[:, start, None], count, axis=1)
+        return sampling.sample(self.decoder, params, key, own_ids_CxV, first_CxB, self.config.model.context)
 
     def split_rows(self, tree: Any) -> Any:
         """Inside `jit`: spreads the first axis of each array over the devices."""

@@ -13,6 +13,9 @@ from compart_jax.io import shards
 from compart_jax.prepare import prepare
 from compart_jax.training import input_pipeline, plugins
 
+# Interventions that need a lexicon or a trained run. They have test files of their own.
+DEPENDENT = {"bridges", "word_tying", "rehearsal"}
+
 
 @contextlib.contextmanager
 def devices(count):
@@ -60,7 +63,7 @@ def abstract_tpu(kind, cores):
 
 def switched_interventions():
     found = (each.entry for each in config.registry.packaged() if "intervention" in each.kinds)
-    return {entry.name: entry for entry in found if entry.switch}
+    return {entry.name: entry for entry in found if entry.switch and entry.name not in DEPENDENT}
 
 
 def turned_on(entry):

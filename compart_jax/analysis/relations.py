@@ -56,6 +56,14 @@ def control_of(condition: Condition, among: Sequence[Condition]) -> Condition | 
     return min(candidates, key=lambda c: (c[_DECAY] != own[1], len(c.by_role["intervention"])), default=None)
 
 
+def plain_of(condition: Condition, among: Sequence[Condition]) -> Condition | None:
+    """The same training without any intervention. An intervention may have added ids."""
+    training = _training(condition, but="data.vocab_size")
+    alike = (other for other in among if _training(other, but="data.vocab_size") == training)
+    construction = condition.by_role["construction"]
+    return next((x for x in alike if x.by_role["construction"] == construction and not x.by_role["intervention"]), None)
+
+
 def alone_of(source: str, condition: Condition, among: Sequence[Condition]) -> Condition | None:
     """The plainest condition that was trained in the same way on this source and no other."""
     training = _training(condition, but=conditions.DATA)

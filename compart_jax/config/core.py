@@ -202,6 +202,30 @@ _OPTIMIZER = {
     "epsilon": Key(1e-8, "Added to the root of that square.", above=0),
     "clip_norm": Key(1.0, "Limit on the gradient's global norm.", above=0),
 }
+_LEXICON = {
+    "words": Key(
+        0,
+        "So many frequent words of compartment 1 are matched from the text, and get whole tokens. 0 is off.",
+        least=0,
+        most=5000,
+        label="{} matched words",
+        binds_weights=True,
+    ),
+    "tokens": Key(
+        2**23, "The most tokens of each corpus that are read for that.", least=1, most=2**23, by_scale={"smoke": 2**14}
+    ),
+    "shuffled": Key(False, "The control: each gets another's partner.", label="shuffled lexicon"),
+    "dictionary": Key(
+        "",
+        "A file from compartment 1's language to 0's, for what the text leaves open.",
+        file=True,
+        label="with a dictionary",
+    ),
+    "reverse": Key(False, "Reads that file backwards."),
+    "language": Key(
+        "", "Compartment 1's, such as `de`, to look up inflected words in that file.", label="lemmas of {}"
+    ),
+}
 _STAGES = {
     "mixed_steps": Key(
         int, "Interventions that mix compartments end here.", least=0, label="until step {}", in_label="always"
@@ -233,6 +257,12 @@ _FACTS = {
     ),
     "background_dose": Key(
         600, "Times that each of those is seen.", least=1, most=10**6, only_with={"source": "fictive"}
+    ),
+    "shown": Key(
+        True,
+        "False only asks them, of the run in `init.weights`, which saw them.",
+        label="facts shown",
+        in_label="varies",
     ),
     "languages": Key(2, "Language i is compartment i. At c = 1, all are the one compartment.", least=1, most=12),
     "written_in": Key(
@@ -280,6 +310,7 @@ SPECS = {
     "init": Spec(_INIT, role="training"),
     "train": Spec(_TRAIN, role="training", order=230),
     "optimizer": Spec(_OPTIMIZER, role="training", order=190),
+    "lexicon": Spec(_LEXICON, switch="words", word="lexicon{:g}", order=40, between_compartments=True),
     "stages": Spec(_STAGES, order=200),
     "facts": Spec(_FACTS, switch="source", role="training", binds_answers=True),
     "eval": Spec(_EVAL, role="training"),

@@ -9,8 +9,9 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from compart_jax.config import scales
-from compart_jax.data import builtin, markov, pairs, presenting, rewritten, toy_people, toy_world
+from compart_jax.data import builtin, markov, matched_words, pairs, presenting, rewritten, toy_people, toy_world
 from compart_jax.data.corpus import Corpus, open_corpus
+from compart_jax.data.matched_words import MatchedWords
 from compart_jax.data.pairs import SentencePairs
 from compart_jax.data.presenting import Language
 from compart_jax.data.sources import CORPUS, NOISES, UNIFORM, Noise, Source, Text
@@ -37,6 +38,7 @@ class Data:
     study: Study | None = None
     languages: Mapping[int, Language] = dataclasses.field(default_factory=dict)  # Of the compartments that read text.
     pairs: SentencePairs | None = None
+    matched: MatchedWords | None = None  # Under `lexicon.words`, unless the two texts cannot be matched.
 
     @property
     def has_one_source(self) -> bool:
@@ -63,8 +65,10 @@ class Data:
         if not self.tokenizer or len(self.sources) != 2:
             raise UserError(f"{key} needs the words of two compartments. Use shards made by prepare, at c = 2.")
         if not path:
+            if self.matched:
+                return WordSwaps.from_matches([each.words for each in self.matched.matches])
             if not self.pairs:
-                raise UserError(f"Set {key}, or data.pairs to learn a dictionary from.")
+                raise UserError(f"Set {key}, or data.pairs or lexicon.words to learn a dictionary from.")
             return WordSwaps.from_pairs(self.pairs, self.tokenizer)
         dictionary = dictionaries.read(path).reversed() if reverse else dictionaries.read(path)
         swaps = WordSwaps.from_dictionary(dictionary, language, self.sources, self.tokenizer, key.partition(".")[0])
@@ -97,7 +101,8 @@ def open_data(config: ConfigDict) -> Data:
         most = config.train.steps * config.train.batch_size * length
         corpora = {path: rewritten.in_bytes(corpus, most) for path, corpus in corpora.items()}
     first = next(iter(corpora.values()))
-    size, notes = _vocab_size(config.data.vocab_size, [*corpora.values(), *sides])
+    # A stored config has the V that the lexicon's words have raised.
+    size, notes = _vocab_size(None if config.lexicon.words else config.data.vocab_size, [*corpora.values(), *sides])
     read = [None if name in NOISES or path is None else corpora[path] for name, path in zip(names, paths, strict=True)]
 
     study = open_study(config, [corpus.fingerprint if corpus else None for corpus in read])
@@ -108,10 +113,25 @@ def open_data(config: ConfigDict) -> Data:
     if study and any(language.presentations for language in languages.values()):
         study = study.presented([languages[index % len(names)].present for index in range(config.facts.languages)])
 
+    tokenizer, matched = first.tokenizer, matched_words.find(config, languages, study) if config.lexicon.words else None
+    if matched and tokenizer:
+        tokenizer = matched.tokenizer(tokenizer, config.lexicon.words)
+        size = tokenizer.vocab_size
+    elif config.lexicon.words:
+        notes.append("the two languages could not be matched, so this is the plain run.")
+
+    def encoded(corpus: Corpus, span: range) -> tuple[Corpus, range]:
+        if not tokenizer or tokenizer is first.tokenizer:
+            return corpus, span
+        corpus = rewritten.encoded_by(tokenizer, corpus, span)
+        return corpus, range(len(corpus.train))
+
     @functools.cache
     def source(what: Language | str, reader: int) -> Source:
         if isinstance(what, Language):
-            return Text(what.corpus, what.span, size, length, seed)
+            # Whole words take fewer tokens, so a run reads further.
+            most = rewritten.span_for(2 * config.train.steps * config.train.batch_size * length) if matched else None
+            return Text(*encoded(what.corpus, what.span[:most]), size, length, seed)
         return Noise(what, NOISES[what](size, first.token_counts), length, seed)
 
     # A source of its own gives a compartment the order from its start, and so the same text as the others.
@@ -121,7 +141,7 @@ def open_data(config: ConfigDict) -> Data:
     shared = vocab.tokens_by_mass(first.token_counts(size), mass, end) if mass else []
     record: dict[str, Any] = {
         "fingerprint": first.fingerprint,
-        "tokenizer_fingerprint": first.tokenizer_fingerprint,
+        "tokenizer_fingerprint": tokenizer.fingerprint if tokenizer else first.tokenizer_fingerprint,
         "folder": str(first.folder),
         "train_tokens": len(first.train),
         "sources": [languages[i].fingerprint if i in languages else name for i, name in enumerate(names)],
@@ -142,9 +162,10 @@ def open_data(config: ConfigDict) -> Data:
             drawn_from = language and language.drawn_from
             fingerprints.append(original.fingerprint + drawn_from if drawn_from else side.fingerprint)
         record["files"]["data.pairs"] = small_files.fingerprint(fingerprints)
+        sides = [encoded(side, range(len(side.train)))[0] for side in sides]
         paired = SentencePairs.from_sides(sides, config.data.pair_limit, seed)
-    end_of_document = first.tokenizer.end_of_document if first.tokenizer else None
-    return Data(sources, size, shared, record, notes, first.tokenizer, end_of_document, study, languages, paired)
+    end_of_document = tokenizer.end_of_document if tokenizer else None
+    return Data(sources, size, shared, record, notes, tokenizer, end_of_document, study, languages, paired, matched)
 
 
 def stand_in(config: ConfigDict) -> Data:
@@ -157,7 +178,13 @@ def stand_in(config: ConfigDict) -> Data:
 
 def _of_the_chain(config: ConfigDict) -> Data:
     data, length = config.data, config.model.context
-    if config.facts.source or data.pairs or data.as_bytes or set(data.sources) - {CORPUS, *NOISES}:
+    if (
+        config.facts.source
+        or data.pairs
+        or data.as_bytes
+        or config.lexicon.words
+        or set(data.sources) - {CORPUS, *NOISES}
+    ):
         raise UserError(
             "This config needs text, and the Markov chain of toy scale has no words. "
             "Take laptop scale, or name a corpus with --config.data.path."
@@ -221,7 +248,7 @@ def _open(config: ConfigDict, path: str) -> Corpus:
         )
     if not path and config.data.builtin in ("facts", "people"):
         return (toy_world if config.data.builtin == "facts" else toy_people).corpus()
-    size = None if config.data.as_bytes else config.data.vocab_size  # A stored config then has the V of bytes.
+    size = None if config.data.as_bytes or config.lexicon.words else config.data.vocab_size  # These change V.
     return open_corpus(path or builtin.builtin_corpus(size or scales.BUILTIN_VOCAB_SIZE))
 
 

@@ -50,7 +50,11 @@ def span_for(tokens: float) -> int:
 
 def in_bytes(corpus: Corpus, tokens: int) -> Corpus:
     """Enough of it for a run of so many tokens."""
-    return rewrite(corpus, range(len(corpus.train))[: span_for(tokens)], "bytes", str, ByteTokenizer())
+    return encoded_by(ByteTokenizer(), corpus, range(len(corpus.train))[: span_for(tokens)])
+
+
+def encoded_by(tokenizer: Tokenizer, corpus: Corpus, span: range) -> Corpus:
+    return rewrite(corpus, span, tokenizer.fingerprint, str, tokenizer)
 
 
 def rewrite(

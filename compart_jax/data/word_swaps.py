@@ -27,6 +27,11 @@ class WordSwaps:
         return cls(lexicon.from_pairs([tokenizer.decode(ids.tolist()) for ids in pair] for pair in sample))
 
     @classmethod
+    def from_matches(cls, matches: Sequence[tuple[str, str]]) -> "WordSwaps":
+        """Where a word has several, the first counts."""
+        return cls(({bare(x): y for x, y in reversed(matches)}, {bare(y): x for x, y in reversed(matches)}))
+
+    @classmethod
     def from_dictionary(
         cls, dictionary: Dictionary, language: str, sources: Sequence[Source], tokenizer: Tokenizer, section: str
     ) -> "WordSwaps":

@@ -41,6 +41,8 @@ def _check(config: ConfigDict, corpora: list[str | None]) -> None:
     doses, languages = config.facts.doses, config.facts.languages
     if not (all(dose >= 0 and dose % 1 == 0 for dose in doses) and any(doses) and len(set(doses)) == len(doses)):
         raise UserError(f"facts.doses must be distinct whole numbers of 0 or more, and not 0 alone: {doses}.")
+    if not (config.facts.shown or config.init.weights):
+        raise UserError("facts.shown=false asks what an earlier run learnt. Name its folder with init.weights.")
     if not config.facts.bridges and 0 not in doses:
         raise UserError("With facts.bridges=false a fact is missing from all languages but one. Add 0 to facts.doses.")
     if 1 < len(corpora) < languages:

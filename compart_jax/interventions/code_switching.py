@@ -12,7 +12,9 @@ from compart_jax.text.tokenizers import Tokenizer
 
 
 def _uses_dictionary(config: ConfigDict, whole: ConfigDict) -> bool:
-    return bool(config.dictionary or (whole.data.pairs and not whole.word_translation.dictionary))
+    return bool(
+        config.dictionary or whole.lexicon.words or (whole.data.pairs and not whole.word_translation.dictionary)
+    )
 
 
 def _check(config: ConfigDict, whole: ConfigDict) -> None:
@@ -34,7 +36,7 @@ SPEC = Spec(
         ),
         "probability": Key(0.5, "That a word of such a sequence is switched.", least=0, most=1),
         "dictionary": Key(
-            "", "A file from compartment 1's real language to 0's. Empty learns one from pairs.", file=True
+            "", "A file from compartment 1's real language to 0's. Empty takes the lexicon, or pairs.", file=True
         ),
         "reverse": Key(False, "Reads that file backwards."),
         "language": Key("", "Compartment 1's, such as `de`, to look up inflected words in that file."),
@@ -115,8 +117,10 @@ class ThroughDictionary(CodeSwitching):
         return None if text is None else self._tokenizer.encode(text)
 
 
-def intervention(setting: Setting, config: ConfigDict) -> Intervention:
+def intervention(setting: Setting, config: ConfigDict) -> Intervention | None:
     data, whole = setting.data, setting.config
+    if whole.lexicon.words and data.tokenizer and not (data.matched or config.dictionary or data.pairs):
+        return None  # The run has said that it is the plain one.
     if _uses_dictionary(config, whole):
         if data.tokenizer:
             return ThroughDictionary(setting, config, data.tokenizer)

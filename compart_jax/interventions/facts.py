@@ -98,7 +98,7 @@ class FactsAlone(Intervention):
 
 def intervention(setting: Setting, config: ConfigDict) -> Intervention | None:
     study, tokenizer = setting.data.study, setting.data.tokenizer
-    if not (study and tokenizer and setting.config.train.steps):
+    if not (study and tokenizer and setting.config.train.steps and config.shown):
         return None
     to_pack = study, tokenizer, config.seed, setting.config.model.context
     if study.alone:

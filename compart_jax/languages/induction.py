@@ -42,19 +42,22 @@ class InducedLexicon:
 
 
 def find_lexicon(
-    source: CountedText, target: CountedText, spelling: bool = True, after_search: Callable[[], object] = lambda: None
+    source: CountedText,
+    target: CountedText,
+    by_spelling: bool = True,
+    after_search: Callable[[], object] = lambda: None,
 ) -> InducedLexicon:
     """Searches in the whole of the texts, and then in each half afresh."""
-    bonus = _SPELLING_BONUS * _spelling(source.words, target.words) if spelling else np.float32(0)
+    bonus = _SPELLING_BONUS * spelling(source.words, target.words) if by_spelling else np.float32(0)
     # Punctuation marks are good anchors, but no translations.
     is_word = np.array([bool(WORD.fullmatch(word)) for word in target.words])
     wholes = tuple(text.halves[0] + text.halves[1] for text in (source, target))
-    scores = []
+    found_by = []
     for own, other in (wholes, *zip(source.halves, target.halves, strict=True)):
-        scores.append(np.where(is_word, _refine(own, other, _search(own, other, bonus), bonus), -np.inf))
+        found_by.append(np.where(is_word, scores(own, other, bonus), -np.inf))
         after_search()
-    best, first, second = (each.argmax(1) for each in scores)
-    confidences = np.mean([mutual_best(scores[0]) == best, first == best, second == best], axis=0)
+    best, first, second = (each.argmax(1) for each in found_by)
+    confidences = np.mean([mutual_best(found_by[0]) == best, first == best, second == best], axis=0)
     found = {
         rank: WordPair(word, target.words[best[rank]], float(confidences[rank]))
         for rank, word in enumerate(source.words)
@@ -64,7 +67,12 @@ def find_lexicon(
     return InducedLexicon(list(found.values()), float(np.mean(agree)) if agree else 1.0)
 
 
-def _spelling(first: list[str], second: list[str]) -> np.ndarray:
+def scores(own: WordCounts, other: WordCounts, bonus: np.ndarray | np.float32) -> np.ndarray:
+    """How well each of one text's words matches each of the other's."""
+    return _refine(own, other, _search(own, other, bonus), bonus)
+
+
+def spelling(first: list[str], second: list[str]) -> np.ndarray:
     """The cosine between the words' runs of two and three letters. Between two scripts it is 0."""
     runs = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 3), dtype=np.float32).fit_transform(first + second)
     return (runs[: len(first)] @ runs[len(first) :].T).toarray()

@@ -51,9 +51,12 @@ def rope_frequencies(config: ModelConfig) -> np.ndarray:
 
 def rotate(x_BxHxLxK: jax.Array, frequencies: np.ndarray) -> jax.Array:
     """Rotary positions. With n frequencies, dimension i pairs with i + n, and those from 2n on stay as they are."""
-    (length, size), pairs = x_BxHxLxK.shape[-2:], len(frequencies)
-    angles = np.outer(np.arange(length), frequencies)
-    cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+    angles = np.outer(np.arange(x_BxHxLxK.shape[-2]), frequencies)
+    return turn(x_BxHxLxK, np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
+
+
+def turn(x_BxHxLxK: jax.Array, cos: np.ndarray | jax.Array, sin: np.ndarray | jax.Array) -> jax.Array:
+    size, pairs = x_BxHxLxK.shape[-1], cos.shape[-1]
     first, second, *rest = jnp.split(x_BxHxLxK, [pairs, 2 * pairs] if 2 * pairs < size else 2, axis=-1)
     rotated = [first * cos - second * sin, second * cos + first * sin]
     return jnp.concatenate(rotated + rest, axis=-1).astype(x_BxHxLxK.dtype)
@@ -87,7 +90,7 @@ class Block(nn.Module):
             keys = norm(config, self.cpu_norm, "key_norm")(keys).astype(values.dtype)
         if config.positions == "rotary":
             queries, keys = (rotate(each, rope_frequencies(config)) for each in (queries, keys))
-        if "qkv" in config.biases:
+        if "qkv" in config.biases and length > 1:
             # Such keys can share an offset so large that rounding loses their differences. The softmax ignores it.
             keys -= jax.lax.stop_gradient(keys[:, :, :1])
         mixed = self.attend(

@@ -1,7 +1,7 @@
 """Facts of two hops, in the words of the toy world: "Ka Lo lives in Mi" and "Mi sells wool" each in one language.
 
-The question is "Ka Lo lives in one that sells". Some people teach its form: they have both hops and that statement, all
-in their town's language. The others are asked. Within a group of them every answer is equally often right and wrong.
+People sell what their town does, and the question is "Ka Lo sells". Some teach that: they have both hops and that
+statement, all in their town's language. The others are asked. In a group, each answer is as often right as wrong.
 """
 
 import itertools
@@ -22,7 +22,7 @@ _WORDS = toy_world.TEMPLATE
 # For a block of people, one to a town: they teach, or their first hop is told in this language, or never.
 _TEACHES, _UNTOLD = -1, -2
 _ROLES = (_TEACHES, _TEACHES, _TEACHES, 0, 1, 0, 1, _UNTOLD)
-_MOST_TOWNS = 8  # In a language. Few towns leave each of them many teachers.
+_MOST_TOWNS = 4  # In a language. Few towns leave each of them many teachers.
 _TOWN_DOSES = 16  # A town is told of this many times as often as a person.
 _LIVES = ("lives in", "sells in", "stores in", "ships in")
 # As in the fictive facts, no statement has a question's adverb with its verb.
@@ -52,7 +52,7 @@ def study(design: Design, config: ConfigDict) -> Study:
     def prompt(hop: str, subject: int, wording: tuple[int, int, int]) -> str:
         if hop == "first":
             return f"{_WORDS.openings[wording[0]]} {people[subject]} {_WORDS.adverbs[wording[1]]} {_LIVES[wording[2]]}"
-        return _WORDS.prompt(towns[subject] if hop == "second" else f"{people[subject]} lives in one that", 0, wording)
+        return _WORDS.prompt(towns[subject] if hop == "second" else people[subject], 0, wording)
 
     def answer(hop: str, town: int) -> str:
         return f" {towns[town] if hop == 'first' else _WORDS.goods[town % block]}"
@@ -77,4 +77,4 @@ def study(design: Design, config: ConfigDict) -> Study:
             completions = tuple(answer(hop, town) for town in options[subject % len(towns)])
             questions.append(Question(fact, language, prompt(hop, subject, wording), completions, kind, further))
     names = [towns[x] if hop == "second" else people[x] + ", both hops" * (hop == "both") for hop, x, _ in facts]
-    return Study(names, doses, statement, questions, words=lambda language: (*_WORDS.words, "one"))
+    return Study(names, doses, statement, questions, words=lambda language: _WORDS.words)

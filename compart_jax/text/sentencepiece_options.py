@@ -1,4 +1,4 @@
-"""The options that a SentencePiece model was trained with, which its processor does not tell.
+"""The options that a SentencePiece model was trained with, which its processor does not tell, and changes to it.
 
 They are read by their field numbers in sentencepiece_model.proto. SentencePiece's generated module would name them,
 but it refuses any protobuf older than the one it was generated with, such as Colab's.
@@ -6,10 +6,11 @@ but it refuses any protobuf older than the one it was generated with, such as Co
 
 from typing import Any
 
-from google.protobuf import empty_pb2, unknown_fields
+from google.protobuf import empty_pb2, unknown_fields, wrappers_pb2
 
 _TRAINER_SPEC, _NORMALIZER_SPEC = 2, 3
 _BPE = 2
+_USER_DEFINED, _UNUSED = 4, 5
 
 
 class Options:
@@ -35,3 +36,13 @@ def _spec(model: bytes, spec: int) -> dict[int, Any]:
 def without_dummy_prefix(model: bytes) -> bytes:
     """Appends `normalizer_spec {add_dummy_prefix: false}`: of a field that is given twice, the last value counts."""
     return model + b"\x1a\x02\x18\x00"
+
+
+def with_pieces(model: bytes, pieces: list[str], count: int) -> bytes:
+    """Appends `pieces {piece, type}` for each, and then unused ones up to `count`. Both fields have the number 1."""
+    entries = [(piece, _USER_DEFINED) for piece in pieces]
+    entries += [(f"<unused {index} of {len(model)}>", _UNUSED) for index in range(count - len(pieces))]
+    for piece, kind in entries:
+        entry = wrappers_pb2.StringValue(value=piece).SerializeToString() + bytes([0x18, kind])
+        model += wrappers_pb2.BytesValue(value=entry).SerializeToString()
+    return model

@@ -66,6 +66,15 @@ class Tokenizer(abc.ABC):
             raise UserError(f"The text has a lone surrogate at position {error.start}. Remove it.") from None
         return self.encode_batch([text])[0].tolist()
 
+    def word_id(self, word: str) -> int | None:
+        """The id of a word after a space, if that is one token."""
+        before, ids = self.encode_batch(["a", f"a {word}"])
+        return int(ids[-1]) if len(ids) == len(before) + 1 else None
+
+    def with_words(self, words: Sequence[str], count: int) -> "Tokenizer":
+        """With `count` more ids, among them one for each word after a space. Only SentencePiece can take more."""
+        return self
+
     def encode_documents(self, texts: Sequence[str]) -> np.ndarray:
         """The ids of all the texts in a row, with `end_of_document` after each and any other start before it."""
         start = [self.start_of_document] if self.start_of_document != self.end_of_document else []
@@ -133,6 +142,11 @@ class SentencePieceTokenizer(Tokenizer):
             elif not (processor.is_unknown(index) or processor.is_control(index) or processor.is_unused(index)):
                 lengths[index] = len(self._text_of(index).encode())
         return lengths
+
+    def with_words(self, words: Sequence[str], count: int) -> Tokenizer:
+        pieces = dict.fromkeys(SPACE_MARK + word for word in words)
+        new = [piece for piece in pieces if self._processor.is_unknown(self._processor.piece_to_id(piece))]
+        return SentencePieceTokenizer(sentencepiece_options.with_pieces(self.content, new, count))
 
     def _text_of(self, index: int) -> str:
         return self._processor.id_to_piece(index).replace(SPACE_MARK, " ")

@@ -98,6 +98,11 @@ def check(folder: epath.Path, config: ConfigDict, run: records.Record) -> None:
         lines = [f"  {key}: {there} there, {here} here" for key, (there, here) in sorted(differing.items())]
         cure = "Choose another --workdir. To go on with the stored run as it is, give --workdir without --config."
         raise UserError("\n".join([f"{folder} holds a run of another config:", *lines, cure]))
+    if config.lexicon.words and stored["run"]["data"]["tokenizer_fingerprint"] != run["data"]["tokenizer_fingerprint"]:
+        raise UserError(
+            f"{folder} matched other words than this machine does, so its ids mean other things. "
+            "Copy the cache folder's matched_words from the machine that started it."
+        )
 
 
 def finished(folder: epath.Path, config: ConfigDict) -> records.Record | None:

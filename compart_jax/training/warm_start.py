@@ -61,9 +61,11 @@ def _check_same_ids(setting: Setting, stored: records.Record) -> None:
     binding = {name for name, key in catalog.keys.items() if key.binds_weights} | {"vocab.shared_tokens"}
     if old["compartments"] == 1 and fills_compartments(setting):
         binding = {name for name in binding if not name.startswith(("compartments", "vocab."))}
-    if old.get("facts.source") and new.get("facts.source") and not setting.config.train.steps:
+    only_asks = not setting.config.facts.shown or (old.get("facts.source") and not setting.config.train.steps)
+    if new.get("facts.source") and only_asks:
         # Its answers would be filed under doses that it never got.
         binding |= {name for entry in catalog.entries if entry.spec.binds_answers for name in entry.keys}
+        binding.remove("facts.shown")
         old["facts.seed"], new["facts.seed"] = stored["facts"]["seed"], setting.config.facts.seed
     for key in sorted(binding):
         value, wanted = (each.get(key, catalog.defaults.get(key)) for each in (old, new))

@@ -54,7 +54,7 @@ def check_hosts_agree(folder: epath.Path, config: ConfigDict, inputs: records.Re
     # These may lie in another place on each host, and count by their content.
     own = {key: value for key, value in flatten(config.to_dict()).items() if key not in ("data.path", "plugins")}
     own |= {"data.sources": inputs["data"]["sources"], "--workdir": str(folder)} | inputs["data"]["files"]
-    own |= identity.inputs_of(inputs, {})
+    own |= identity.inputs_of(inputs, {}) | {"the tokenizer": inputs["data"].get("tokenizer_fingerprint")}
     first, *others = hosts.gather({key: str(value) for key, value in own.items()})
     for other in others:
         if differing := sorted(key for key in first | other if first.get(key) != other.get(key)):

@@ -9,7 +9,6 @@ import html.parser
 import pathlib
 import re
 import sys
-from collections.abc import Iterator
 
 FOLDERS = {"libreoffice": "usr/share/libreoffice/help", "handbook": "usr/share/doc/debian-handbook/html"}
 _MIN_WORDS = 3
@@ -48,13 +47,17 @@ class Paragraphs(html.parser.HTMLParser):
             pieces.append(data)
 
 
-def pairs(first: pathlib.Path, second: pathlib.Path) -> Iterator[tuple[str, str]]:
-    for page in sorted(first.rglob("*.html")):
+def pairs(first: pathlib.Path, second: pathlib.Path) -> dict[tuple[str, str], int]:
+    """Each distinct translated pair, with the number of the first page that holds it."""
+    found: dict[tuple[str, str], int] = {}
+    for number, page in enumerate(sorted(first.rglob("*.html"))):
         if (other := second / page.relative_to(first)).exists():
             texts, translations = Paragraphs(page).texts, Paragraphs(other).texts
             # Numbers pair paragraphs only where the two pages have as many.
             if "0" not in texts or texts.keys() == translations.keys():
-                yield from ((text, translations[name]) for name, text in texts.items() if name in translations)
+                for pair in ((text, translations[name]) for name, text in texts.items() if name in translations):
+                    found.setdefault(pair, number)
+    return {pair: number for pair, number in found.items() if is_translated(*pair)}
 
 
 def is_translated(text: str, translation: str) -> bool:
@@ -69,12 +72,14 @@ def main() -> None:
     parser.add_argument("languages", nargs=2, help="as the package names its folders")
     parser.add_argument("--root", type=pathlib.Path, default="/", help="where dpkg -x unpacked the packages")
     parser.add_argument("--output", required=True, help="writes OUTPUT.LANGUAGE.txt for both")
+    parser.add_argument("--apart", action="store_true", help="gives each page to one language, so no line is a pair")
     flags = parser.parse_args()
     folders = [flags.root / FOLDERS[flags.package] / language for language in flags.languages]
     if missing := [folder for folder in folders if not folder.is_dir()]:
         parser.error(f"There is no folder {missing[0]}. Unpack its package there with dpkg -x.")
-    found = [pair for pair in dict.fromkeys(pairs(*folders)) if is_translated(*pair)]
+    pages = pairs(*folders)
     for side, language in enumerate(flags.languages):
+        found = [pair for pair, page in pages.items() if not flags.apart or page % 2 != side]
         path = pathlib.Path(f"{flags.output}.{language}.txt")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(f"{pair[side]}\n" for pair in found), encoding="utf-8")

@@ -1,5 +1,6 @@
 """The measures of the ladder's experiments, on made-up summaries."""
 
+import dataclasses
 import itertools
 
 import pytest
@@ -83,3 +84,14 @@ def test_the_ladder_has_a_panel_for_each_dial_and_one_for_the_rungs():
     curves = [[line.get_ydata() for line in each.lines if len(line.get_ydata()) == 4] for each in panels]
     assert [[(curve[0], curve[-1]) for curve in own] for own in curves] == [[(100, 50)]] * 6
     assert rungs.lines[0].get_ydata() == pytest.approx([100 * 0.5 ** (count / 2) for count in range(7)])
+
+
+def test_the_gap_closed_counts_only_facts_of_one_language():
+    def summary(own, other):
+        groups = [("A", [4, 0], own), ("B", [0, 4], own), ("A", [0, 4], other), ("B", [4, 0], other), ("A", [4, 4], 0)]
+        return {"facts": [{"language": x, "doses": y, "accuracy": p, "facts": 8} for x, y, p in groups]}
+
+    before = condition("before", {}, summary(0.75, 0.25))
+    after = dataclasses.replace(condition("after", {"facts.shown": False}, summary(0.7, 0.65)), after=before)
+    found = [of_last([before, after], name).estimate for name in ("gap_closed", "knowledge_kept")]
+    assert found == pytest.approx([0.8, 0.9])

@@ -24,7 +24,11 @@ def small(tmp_path_factory):
     return {"data.path": corpus, "compartments": 3, "model.size": "1-32", "model.context": 8}
 
 
-MODULES = [info.name for info in pkgutil.iter_modules(interventions.__path__) if info.name != "contrastive"]
+MODULES = [
+    info.name
+    for info in pkgutil.iter_modules(interventions.__path__)
+    if info.name not in {"contrastive", *support.DEPENDENT}
+]
 
 
 def turned_on(small, name):

@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import statistics
 
-from compart_jax.analysis import caveats
+from compart_jax.analysis import caveats, relations
 from compart_jax.analysis.estimates import Comparison, Derived
 from compart_jax.analysis.results import Results
 from compart_jax.analysis.runs import Condition
 from compart_jax.config.spec import Measure
 
-VALIDATION_KEYS = ("model.context", "eval.rows")  # They decide which text the loss is measured on.
+VALIDATION_KEYS = ("model.context", "eval.rows", "lexicon.dictionary")  # They decide which tokens the loss is of.
 
 
 def logged(name: str, declared: Measure | None = None) -> Derived:
@@ -54,6 +54,17 @@ def _bits_per_byte(compared: Comparison) -> dict[int, float]:
     return found
 
 
+def _bits_added(compared: Comparison) -> dict[int, float]:
+    """Only under the lexicon, whose tokens make losses incomparable."""
+    condition, key = compared.condition, "bits_per_byte_by_compartment"
+    if not condition["lexicon.words"] or not (plain := relations.plain_of(condition, compared.results.conditions)):
+        return {}
+    return {
+        seed: max(own / other - 1 for own, other in zip(*(run.evaluations[-1][key] for run in runs), strict=True))
+        for seed, runs in compared.beside(plain).items()
+    }
+
+
 def _first(compared: Comparison) -> dict[int, float]:
     return {seed: run.evaluations[0]["loss"] for seed, run in compared.runs().items()}
 
@@ -63,5 +74,8 @@ MEASURES = {
         "Final loss", functools.partial(last, "loss", ""), least=0, table="results", order=0, axis="final loss (nats)"
     ),
     "bits_per_byte": Derived("Bits a byte", _bits_per_byte, least=0, any_data=True, order=1),
+    "bits_added": Derived(
+        "Bits a byte added, at worst", _bits_added, "{:+z.1%}", any_data=True, table="results", order=59
+    ),
     "first_loss": Derived("Loss at step 0", _first, least=0, table="", order=200),
 }

@@ -41,6 +41,11 @@ def rankc_rows(results: Results) -> list[estimates.Row]:
     return _rows(results, _rankc, ("pair", "group"))
 
 
+def mean_accuracy(groups: Sequence[Mapping[str, Any]]) -> float:
+    """Over the facts of some of a summary's dose groups."""
+    return sum(x["accuracy"] * x["facts"] for x in groups) / sum(x["facts"] for x in groups)
+
+
 def _by_dose(run: Run, score: str, kind: str = RECALL) -> dict[tuple, float]:
     groups = (run.summary.get("questions", {}) | {RECALL: run.summary.get("facts", ())}).get(kind, ())
     return {(x["language"], tuple(x["doses"])): x[score] for x in groups if score in x}

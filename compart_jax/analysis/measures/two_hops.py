@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from compart_jax.analysis.estimates import Comparison, Derived
+from compart_jax.analysis.measures.recall import mean_accuracy
 from compart_jax.analysis.runs import Run
 from compart_jax.facts.study import language_name
 
@@ -22,7 +23,7 @@ def _accuracy(run: Run, kind: str, counts: Choice) -> float | None:
         for group in run.summary.get("questions", {}).get(kind, ())
         if counts(group["language"], told_in(group["doses"]), told_in(group.get("further_doses", [[]])[0]))
     ]
-    return float(np.average([x["accuracy"] for x in groups], weights=[x["facts"] for x in groups])) if groups else None
+    return mean_accuracy(groups) if groups else None
 
 
 def _by_seed(kind: str, counts: Choice, compared: Comparison) -> dict[int, float | None]:
