@@ -4,6 +4,7 @@
 
 A table stands between `<!-- FOLDER EXPERIMENT TABLE -->` and `<!-- end -->`. Claims are those of the experiment's file.
 `<!-- FOLDER EXPERIMENT TABLE without Seeds, Rule -->` leaves out those columns.
+`<!-- measures NAME,NAME of EXPERIMENT in FOLDER,FOLDER -->` sets those measures of several folders in one table.
 """
 
 import functools
@@ -13,6 +14,7 @@ import re
 from matplotlib.figure import Figure
 
 from compart_jax import analysis
+from compart_jax.analysis import measures
 
 HERE = pathlib.Path(__file__).parent
 DOCS = HERE.parent / "docs"
@@ -23,6 +25,7 @@ FIGURES = {
     "soft_mapping.png": ("facts", "soft_mapping", "cleq_by_setting"),
 }
 _TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+)(?: without ([^\n]+))? -->\n).*?(<!-- end -->)", re.DOTALL)
+_MEASURES = re.compile(r"(<!-- measures (\S+) of (\w+) in (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 @functools.cache
@@ -51,13 +54,28 @@ def _without(table: str, headings: list[str]) -> str:
     return grid + (f"\n{' '.join(used)}\n" if used else "")
 
 
+def _measures_table(found: re.Match) -> str:
+    opening, names, experiment, folders, closing = found.groups()
+    by_folder = {folder: results_of(folder, experiment) for folder in folders.split(",")}
+    shown = {name: measures.find(next(iter(by_folder.values())), name) for name in names.split(",")}
+    rows = [["Condition", "Seeds", *(each.label for each in shown.values())], [":--", *["--:"] * (1 + len(shown))]]
+    for folder, results in by_folder.items():
+        for condition in results.conditions:
+            estimates = [(each.form, measures.of(results, condition, name)) for name, each in shown.items()]
+            cells = ["{} ({} to {})".format(*map(form.format, x.interval)) if x.seeds else "" for form, x in estimates]
+            cells = [cell.replace("-", "−") for cell in cells]
+            label = f"{folder.title()}, " * (len(by_folder) > 1) + results.labels[condition.name]
+            rows += [[label, str(len(condition.finished)), *cells]] * any(cells)
+    return opening + "\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n" + closing
+
+
 def filled(page: str) -> str:
     def table(found: re.Match) -> str:
         opening, folder, experiment, name, columns, closing = found.groups()
         _, _, without_caption = analysis.table(results_of(folder, experiment), name).partition("\n\n")
         return f"{opening}\n{_without(without_caption, (columns or '').split(', '))}\n{closing}"
 
-    return _TABLE.sub(table, page)
+    return _MEASURES.sub(_measures_table, _TABLE.sub(table, page))
 
 
 if __name__ == "__main__":
