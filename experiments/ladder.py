@@ -15,7 +15,7 @@ REAL = {
 
 
 def get_experiment(scale: str) -> Experiment:
-    """Clones with disjoint tokens pass nothing, so there each dial is tried at 1 alone."""
+    """Clones with disjoint tokens pass nothing, so there each dial is tried at one setting."""
     shared, keys = {"vocab.offset": False}, [f"derived.{dial}" for dial in DIALS]
     names, settings = [dial.replace("_", " ") for dial in DIALS], SETTINGS.get(scale, (RUNG,))
 
@@ -29,9 +29,9 @@ def get_experiment(scale: str) -> Experiment:
         Claim("With disjoint tokens, they pass none", "cleq_mean", {"grid": "disjoint"}, below=10),
     ]
     for dial, key, name in zip(DIALS, keys, names, strict=True):
-        grids += [grid(dial, shared, **{key: settings}), grid(f"{dial}_disjoint", {key: 1})]
+        grids += [grid(dial, shared, **{key: settings}), grid(f"{dial}_disjoint", {key: RUNG})]
         styles += [Style({"grid": dial}, f"{name} {{{key}}}")]
-        styles += [Style({"grid": f"{dial}_disjoint"}, f"{name} 1, disjoint tokens")]
+        styles += [Style({"grid": f"{dial}_disjoint"}, f"{name} {RUNG}, disjoint tokens")]
         text = f"With shared tokens, {name} at {RUNG} stops over half of the transfer"
         claims.append(Claim(text, "cleq_mean", {"grid": dial, key: RUNG}, below=50))
     for count, (dial, name) in enumerate(zip(DIALS, names, strict=True), 1):

@@ -6,7 +6,7 @@ A perfect dictionary leaves two things different: the order of words, and the wo
 from compart_jax.sweep import Claim, Experiment, Grid, Plot, Style
 
 SHARE = "soft_mapping.share"
-SHARES = {"smoke": (0, 1), "toy": (0, 0.25, 0.5, 0.75, 1)}
+SHARES = {"smoke": (0, 1), "toy": (0, 0.25, 0.5, 1)}
 # Toy languages without a common background fact learn too little when they share a part of each embedding.
 BY_SCALE = {"toy": {"data.documents": "any"}}
 LANGUAGES = {

@@ -16,6 +16,11 @@ GROUPS = ("unseen", "seen_in_one", "seen_in_both")
 
 def rankc(first: Sequence[float], second: Sequence[float]) -> float:
     """The overlap of the top j options by two lists of scores, averaged over j with weights that fall as exp(-j)."""
+    return _of_ranks(*(tuple(sum(other < x for other in scores) for x in scores) for scores in (first, second)))
+
+
+@functools.lru_cache(2**12)
+def _of_ranks(first: tuple[int, ...], second: tuple[int, ...]) -> float:
     sizes = np.arange(1, len(first) + 1)
     overlaps = np.sum(_in_top(first) * _in_top(second), axis=1) / sizes
     return float(np.average(overlaps, weights=np.exp(-sizes)))

@@ -68,7 +68,7 @@ class Facts(Intervention):
         indices = indices[ranks[chosen]]
         packed, languages = self._fact_rows.at(indices)
         tokens, compartments = (each.copy() for each in rows)
-        for language in np.unique(languages).tolist():
+        for language in set(languages.tolist()):
             compartment, own = language % config.compartments, languages == language
             text = self.setting.data.sources[compartment].rows("after facts", indices[own])
             tokens[chosen[own]] = np.where(packed[own] == UNFILLED, text, packed[own])

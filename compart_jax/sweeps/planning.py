@@ -71,18 +71,19 @@ class PlannedRun:
 
 
 def conditions_of(
-    points: Sequence[Point], dry_run: bool, plans: Sequence[dict[str, Any]] = ()
+    points: Sequence[Point], dry_run: bool, plans: Sequence[dict[str, Any]] = (), names_only: bool = False
 ) -> list[PlannedCondition]:
     """One for each set of points that are the same run. A dry run does without the data.
 
-    A condition that the folder's `plans` hold already keeps its name.
+    A condition that the folder's `plans` hold already keeps its name. `names_only` neither checks the interventions
+    nor counts their cost, since building one may take seconds.
     """
     by_name: dict[str, PlannedCondition] = {}
     by_point: dict[int, PlannedCondition] = {}
     name_of = _namer(plans)
     for point in points:
         try:
-            found = _check(point, by_point[id(point.after)] if point.after else None, dry_run, name_of)
+            found = _check(point, by_point[id(point.after)] if point.after else None, dry_run, name_of, names_only)
         except UserError as error:
             raise UserError(f"{error}\n(In {point}.)") from None
         by_point[id(point)] = condition = by_name.setdefault(found.name, found)
@@ -143,7 +144,11 @@ def share(runs: Sequence[PlannedRun], task: int, tasks: int) -> list[PlannedRun]
 
 
 def _check(
-    point: Point, after: PlannedCondition | None, dry_run: bool, name_of: Callable[[conditions.Settings, Catalog], str]
+    point: Point,
+    after: PlannedCondition | None,
+    dry_run: bool,
+    name_of: Callable[[conditions.Settings, Catalog], str],
+    names_only: bool,
 ) -> PlannedCondition:
     missing = []
 
@@ -157,7 +162,7 @@ def _check(
         return dataclasses.replace(sources.stand_in(config), record=record)
 
     setting = settings.build(point.config, open_data=open_data)
-    interventions = plugins.interventions(setting)
+    interventions = {} if names_only else plugins.interventions(setting)
     weights = setting.config.init.weights
     if weights and not after and not (hub.locate(weights) or storage.as_path(weights).exists()):
         raise UserError(f"init.weights: there is no run folder or .safetensors file at {weights}.")

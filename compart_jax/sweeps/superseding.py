@@ -39,7 +39,7 @@ def revised(
         except UserError:  # A grid or a key that the command named has gone.
             return {}
         try:
-            found = planning.conditions_of(expanded, True, plans)
+            found = planning.conditions_of(expanded, True, plans, names_only=True)
         except UserError:
             return None
         return None if any(each.missing_data for each in found) else {each.name: each for each in found}
