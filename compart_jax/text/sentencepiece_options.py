@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf import empty_pb2, unknown_fields, wrappers_pb2
 
-_TRAINER_SPEC, _NORMALIZER_SPEC = 2, 3
+_PIECES, _TRAINER_SPEC, _NORMALIZER_SPEC = 1, 2, 3
 _BPE = 2
 _USER_DEFINED, _UNUSED = 4, 5
 
@@ -31,6 +31,12 @@ def _fields(message: bytes) -> list[tuple[int, Any]]:
 
 def _spec(model: bytes, spec: int) -> dict[int, Any]:
     return dict(_fields(b"".join(data for number, data in _fields(model) if number == spec)))
+
+
+def user_defined(model: bytes) -> list[int]:
+    """The ids of the pieces that are cut out of a text before any merge."""
+    pieces = (dict(_fields(data)) for number, data in _fields(model) if number == _PIECES)
+    return [index for index, piece in enumerate(pieces) if piece.get(3) == _USER_DEFINED]
 
 
 def without_dummy_prefix(model: bytes) -> bytes:

@@ -68,8 +68,9 @@ def _from_sentencepiece(content: bytes) -> Description:
     pieces = [processor.id_to_piece(index).replace(SPACE_MARK, " ") for index in ids]
     unknown = processor.unk_id()
     controls = [index for index in ids if processor.is_control(index) or index == unknown]
+    whole = sentencepiece_options.user_defined(content) if options.is_bpe else []
     if options.is_bpe:
-        merged = sorted(set(ids) - set(controls), key=lambda index: (-processor.get_score(index), index))
+        merged = sorted(set(ids) - {*controls, *whole}, key=lambda index: (-processor.get_score(index), index))
         merges = _merges([pieces[index] for index in merged if not processor.is_byte(index)])
         model = _bpe(dict(zip(pieces, ids, strict=True)), merges) | {"unk_token": pieces[unknown], "fuse_unk": True}
     else:
@@ -90,7 +91,9 @@ def _from_sentencepiece(content: bytes) -> Description:
         normalizers.append({"type": "Replace", "pattern": {"Regex": rf"\A (?={SPACE_MARK})"}, "content": ""})
     decoders = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] if options.add_dummy_prefix else []
     description = _description(model | {"byte_fallback": options.byte_fallback}, normalizers, decoders)
-    return description | {"added_tokens": [special(index, pieces[index]) for index in controls]}
+    added = [special(index, pieces[index]) for index in controls]
+    added += [special(index, pieces[index]) | {"special": False, "normalized": True} for index in whole]
+    return description | {"added_tokens": added}
 
 
 def _merges(pieces: list[str]) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ import pytest
 from compart_jax import config, trained
 from compart_jax.data import compartments, matched_words
 from compart_jax.errors import UserError
+from compart_jax.export import export
 from compart_jax.facts import templates
 from compart_jax.languages.bridging import Bridging
 from compart_jax.languages.splitting import WORD
@@ -118,13 +119,28 @@ def test_code_switching_takes_the_lexicon(built, keys):
     assert built.data.word_swaps("code_switching.dictionary").translate("the wool", 0).endswith("Wolle")
 
 
+@pytest.fixture(scope="module")
+def run(keys, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cured")
+    (folder / "words.tsv").write_text("".join(f"{word[::-1]}\t{word}\n" for word in prose.SUBJECTS[0]))
+    own = {"data.sources": keys["data.sources"], "lexicon.dictionary": str(folder / "words.tsv")}
+    train(config.load("bilingual_cure:smoke", own | {"word_tying.share": 1}), folder / "run", quiet=True)
+    return folder / "run"
+
+
 @pytest.mark.slow
-def test_trained_rows_of_sure_matches_differ_by_one_vector(keys, tmp_path):
-    (tmp_path / "words.tsv").write_text("".join(f"{word[::-1]}\t{word}\n" for word in prose.SUBJECTS[0]))
-    own = {"data.sources": keys["data.sources"], "lexicon.dictionary": str(tmp_path / "words.tsv")}
-    train(config.load("bilingual_cure:smoke", own | {"word_tying.share": 1}), tmp_path / "run", quiet=True)
-    assert resume(tmp_path / "run", quiet=True)
-    model, stored = trained.load(tmp_path / "run"), json.loads((tmp_path / "run/lexicon.json").read_text())["matches"]
+def test_an_export_keeps_the_whole_tokens(run, tmp_path):
+    model, exported = trained.load(run), trained.load(export(run, tmp_path / "exported"))
+    text = " ".join(prose.SUBJECTS[0][:8])
+    assert model.encode(text).max() >= 400
+    np.testing.assert_array_equal(exported.encode(text), model.encode(text))
+    np.testing.assert_allclose(exported.score(text), model.score(text), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_trained_rows_of_sure_matches_differ_by_one_vector(run):
+    assert resume(run, quiet=True)
+    model, stored = trained.load(run), json.loads((run / "lexicon.json").read_text())["matches"]
     sure = [each["words"] for each in stored if each["tied"] and each["confidence"] == 1]
     rows = np.asarray(model.params["embedding"])[[[model.tokenizer.word_id(x) for x in pair] for pair in sure]]
     gaps = rows[:, 1] - rows[:, 0]
