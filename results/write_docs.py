@@ -14,7 +14,7 @@ import re
 from matplotlib.figure import Figure
 
 from compart_jax import analysis
-from compart_jax.analysis import measures
+from compart_jax.analysis import figures, measures
 
 HERE = pathlib.Path(__file__).parent
 DOCS = HERE.parent / "docs"
@@ -22,6 +22,7 @@ FIGURES = {
     "tour.png": ("toy", "tour", "curves"),
     "phase_map.png": ("toy", "translation", "phase_map"),
     "cure.png": ("cure", "cure", "cleq"),
+    "ladder.png": ("toy_facts", "ladder", "ladder"),
     "soft_mapping.png": ("facts", "soft_mapping", "cleq_by_setting"),
 }
 _TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+)(?: without ([^\n]+))? -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -39,8 +40,9 @@ def _load(folder: str) -> analysis.Results:
 
 
 def figure(folder: str, experiment: str, name: str) -> Figure | None:
-    """Of the runs on the experiment's first corpus."""
-    return analysis.figure(results_of(folder, experiment).by_data()[0], name)
+    """Of the runs on the experiment's first corpus, unless any may share it."""
+    results = results_of(folder, experiment)
+    return analysis.figure(results if figures.suits_any_data(results, name) else results.by_data()[0], name)
 
 
 def _without(table: str, headings: list[str]) -> str:
