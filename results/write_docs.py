@@ -5,11 +5,14 @@
 A table stands between `<!-- FOLDER EXPERIMENT TABLE -->` and `<!-- end -->`. Claims are those of the experiment's file.
 `<!-- FOLDER EXPERIMENT TABLE without Seeds, Rule -->` leaves out those columns.
 `<!-- measures NAME,NAME of EXPERIMENT in FOLDER,FOLDER -->` sets those measures of several folders in one table.
+`<!-- curves GRID,GRID of EXPERIMENT in FOLDER -->` gives CLeq along each grid's one axis.
 """
 
+import collections
 import functools
 import pathlib
 import re
+from collections.abc import Iterable
 
 from matplotlib.figure import Figure
 
@@ -27,6 +30,7 @@ FIGURES = {
 }
 _TABLE = re.compile(r"(<!-- (\w+) (\w+) (\w+)(?: without ([^\n]+))? -->\n).*?(<!-- end -->)", re.DOTALL)
 _MEASURES = re.compile(r"(<!-- measures (\S+) of (\w+) in (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_CURVES = re.compile(r"(<!-- curves (\S+) of (\w+) in (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 @functools.cache
@@ -50,7 +54,7 @@ def _without(table: str, headings: list[str]) -> str:
     grid, _, footnotes = table.strip().partition("\n\n")
     rows = [line[2:-2].split(" | ") for line in grid.splitlines()]
     columns = [column for column in zip(*rows, strict=True) if column[0].partition("<sup>")[0] not in headings]
-    grid = "".join(f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
+    grid = _markdown(zip(*columns, strict=True))
     letters = ",".join(re.findall(r"<sup>(.+?)</sup>", grid)).split(",")
     used = [note for note in re.split(r" (?=<sup>)", footnotes) if note[5:].partition("<")[0] in filter(None, letters)]
     return grid + (f"\n{' '.join(used)}\n" if used else "")
@@ -68,7 +72,28 @@ def _measures_table(found: re.Match) -> str:
             cells = [cell.replace("-", "−") for cell in cells]
             label = f"{folder.title()}, " * (len(by_folder) > 1) + results.labels[condition.name]
             rows += [[label, str(len(condition.finished)), *cells]] * any(cells)
-    return opening + "\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows) + "\n" + closing
+    return f"{opening}\n{_markdown(rows)}\n{closing}"
+
+
+def _curves_table(found: re.Match) -> str:
+    opening, names, experiment, folder, closing = found.groups()
+    results, cells = results_of(folder, experiment), collections.defaultdict(dict)
+    (design,) = results.designs.values()
+    axes = {grid.name: grid.axes for grid in design.experiment.grids}
+    for name in names.split(","):
+        (key,) = axes[name]
+        for condition in design.matching({"grid": name}, results.conditions):
+            mean, _, high = measures.of(results, condition, "cleq_mean").interval
+            cell = f"{mean:z.0f} ± {high - mean:.1f} ({len(condition.finished)})"
+            cells[name][condition[key]] = cell.replace("-", "−")
+    settings = sorted({setting for own in cells.values() for setting in own})
+    rows = [["Grid", *(f"{each:g}" for each in settings)], [":--", *["--:"] * len(settings)]]
+    rows += [[f"`{name}`", *(own.get(each, "") for each in settings)] for name, own in cells.items()]
+    return f"{opening}\n{_markdown(rows)}\n{closing}"
+
+
+def _markdown(rows: Iterable[Iterable[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def filled(page: str) -> str:
@@ -77,7 +102,7 @@ def filled(page: str) -> str:
         _, _, without_caption = analysis.table(results_of(folder, experiment), name).partition("\n\n")
         return f"{opening}\n{_without(without_caption, (columns or '').split(', '))}\n{closing}"
 
-    return _MEASURES.sub(_measures_table, _TABLE.sub(table, page))
+    return _CURVES.sub(_curves_table, _MEASURES.sub(_measures_table, _TABLE.sub(table, page)))
 
 
 if __name__ == "__main__":
