@@ -10,6 +10,7 @@ A table stands between `<!-- FOLDER EXPERIMENT TABLE -->` and `<!-- end -->`. Cl
 
 import collections
 import functools
+import math
 import pathlib
 import re
 from collections.abc import Iterable
@@ -84,8 +85,8 @@ def _curves_table(found: re.Match) -> str:
         (key,) = axes[name]
         for condition in design.matching({"grid": name}, results.conditions):
             mean, _, high = measures.of(results, condition, "cleq_mean").interval
-            cell = f"{mean:z.0f} ± {high - mean:.1f} ({len(condition.finished)})"
-            cells[name][condition[key]] = cell.replace("-", "−")
+            cell = "undefined" if math.isnan(mean) else f"{mean:z.0f} ± {high - mean:.1f}".replace("-", "−")
+            cells[name][condition[key]] = f"{cell} ({len(condition.finished)})"
     settings = sorted({setting for own in cells.values() for setting in own})
     rows = [["Grid", *(f"{each:g}" for each in settings)], [":--", *["--:"] * len(settings)]]
     rows += [[f"`{name}`", *(own.get(each, "") for each in settings)] for name, own in cells.items()]
