@@ -51,8 +51,6 @@ class TokenStream:
     def rows(self, numbers: np.ndarray, length: int) -> np.ndarray:
         """The non-overlapping windows of `length` tokens with these numbers, as uint32. For local shards only."""
         starts = np.asarray(numbers, np.int64) * length
-        if len(self.shards) == 1:  # As in small runs, whose steps cost little more than the search below.
-            return self._mapped(0)[starts[:, None] + np.arange(length)].astype(np.uint32)
         indices = np.searchsorted(self._starts, starts, "right") - 1
         offsets = starts - self._starts[indices]
         rows = np.empty((len(starts), length), np.uint32)

@@ -51,8 +51,12 @@ def rope_frequencies(config: ModelConfig) -> np.ndarray:
 
 def rotate(x_BxHxLxK: jax.Array, frequencies: np.ndarray) -> jax.Array:
     """Rotary positions. With n frequencies, dimension i pairs with i + n, and those from 2n on stay as they are."""
-    angles = np.outer(np.arange(x_BxHxLxK.shape[-2]), frequencies)
-    return turn(x_BxHxLxK, np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
+    return turn(x_BxHxLxK, *cos_and_sin(x_BxHxLxK.shape[-2], frequencies))
+
+
+def cos_and_sin(length: int, frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    angles = np.outer(np.arange(length), frequencies)
+    return np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
 
 
 def turn(x_BxHxLxK: jax.Array, cos: np.ndarray | jax.Array, sin: np.ndarray | jax.Array) -> jax.Array:

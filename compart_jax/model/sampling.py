@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from compart_jax.model import layers
 from compart_jax.model.decoder import Decoder, Params
@@ -54,8 +53,8 @@ def _block(
     def attend(queries: jax.Array, keys: jax.Array, values: jax.Array, _: Any) -> jax.Array:
         nonlocal cache
         if config.positions == "rotary":
-            angles = np.outer(np.arange(len(is_visible_LxN)), layers.rope_frequencies(config))
-            cos, sin = (jnp.asarray(each(angles), jnp.float32)[position] for each in (np.cos, np.sin))
+            tables = layers.cos_and_sin(len(is_visible_LxN), layers.rope_frequencies(config))
+            cos, sin = (jnp.asarray(each)[position] for each in tables)
             queries, keys = (layers.turn(each, cos, sin) for each in (queries, keys))
         cache = tuple(old.at[position].set(new[:, :, 0]) for old, new in zip(cache, (keys, values), strict=True))
         grouped_NxHxGxK = queries.reshape(len(queries), config.kv_heads, -1, config.head_size)
