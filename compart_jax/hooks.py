@@ -4,11 +4,10 @@ In the names of arrays, B counts sequences, L their positions, D the model's wid
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
-import optax
 from ml_collections import ConfigDict
 
 from compart_jax.config.spec import Key, Measure, Spec
@@ -17,6 +16,9 @@ from compart_jax.facts.study import Design, Question, Study
 from compart_jax.model import Params
 from compart_jax.model.vocab import MARKER, VocabMap
 from compart_jax.setting import Setting
+
+if TYPE_CHECKING:
+    import optax
 
 __all__ = [
     "MARKER", "Compartment", "ConfigDict", "Design", "Intervention", "Key", "Language", "Measure", "Metric", "Params",
@@ -47,7 +49,7 @@ class StateView(NamedTuple):
     """What an intervention may change between two steps."""
 
     params: Params
-    adam: optax.ScaleByAdamState  # Its `mu` and `nu` are laid out like `params`.
+    adam: "optax.ScaleByAdamState"  # Its `mu` and `nu` are laid out like `params`.
     own_state: Any
 
 
@@ -92,7 +94,7 @@ class Intervention(_Part):
         """Arrays that are carried from step to step and saved in checkpoints, but not trained."""
         return None
 
-    def optax_transformation(self) -> optax.GradientTransformation | None:
+    def optax_transformation(self) -> "optax.GradientTransformation | None":
         """Goes last in the optimizer's chain, so it acts on AdamW's updates. `inputs` is an extra argument to it."""
         return None
 

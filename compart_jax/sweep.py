@@ -15,6 +15,8 @@ import pathlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from etils import epy
+
 from compart_jax.config import registry
 from compart_jax.errors import ReportedError, UserError
 from compart_jax.io import cli, files, machine, records, screen, storage
@@ -24,8 +26,18 @@ from compart_jax.sweeps.experiment import GABER, Experiment, Grid, load_experime
 from compart_jax.sweeps.presentation import Claim, Plot, Quote, Style
 
 if TYPE_CHECKING:
-    import pandas as pd
     from etils import epath
+
+# These take seconds to import. A misspelt key waits for none of them, and a dry run for few.
+with epy.lazy_imports():
+    import pandas as pd
+
+    from compart_jax.analysis import checking, deciding
+    from compart_jax.data import scale_choice
+    from compart_jax.distributed import devices, hosts
+    from compart_jax.sweeps import listing, planning, running, simulating, stacks, superseding
+    from compart_jax.sweeps import workers as pool
+    from compart_jax.training import workdir as run_folder
 
 __all__ = ["GABER", "Claim", "Experiment", "Grid", "Plot", "Quote", "Style", "sweep"]
 
@@ -54,6 +66,27 @@ def sweep(
     `stack` trains that many seeds of a condition as one program.
     `until_decided` adds seeds, up to so many, to the conditions whose claims are undecided.
     """
+    rows = _sweep(
+        experiment, workdir, seeds, overrides, grid, only, task, workers, stack, until_decided, dry_run, quiet
+    )
+    # A task's share may be empty.
+    return pd.DataFrame(rows, columns=None if rows else listing.COLUMNS + listing.SIZES * dry_run)
+
+
+def _sweep(
+    experiment: str | os.PathLike[str] | Experiment,
+    workdir: storage.PathLike,
+    seeds: int | Sequence[int],
+    overrides: Mapping[str, Any] | None,
+    grid: points.Axes | None,
+    only: Sequence[str],
+    task: tuple[int, int],
+    workers: int | None,
+    stack: int,
+    until_decided: int | None,
+    dry_run: bool,
+    quiet: bool = False,
+) -> list[dict[str, Any]]:
     if workers is not None and not 1 <= workers <= _MOST_WORKERS:
         raise UserError(f"--workers must be from 1 to {_MOST_WORKERS}, not {workers}.")
     if not isinstance(stack, int) or not 1 <= stack <= _MOST_STACKED:
@@ -70,12 +103,9 @@ def sweep(
     def configs_at(scale: str) -> list[Any]:
         return [point.config for point in points_at(scale)]
 
-    # JAX takes seconds to import, which a misspelt key should not wait for.
     named = f":{given.scale}" if isinstance(given, Experiment) else given
     if (overrides or other_axes) and machine.can_load_before_jax(named):
-        points_at("laptop")
-    from compart_jax.data import scale_choice
-    from compart_jax.distributed import devices, hosts
+        points_at("laptop")  # Refuses a key before JAX is imported.
 
     with screen.quiet(quiet):
         default_scale = scale_choice.choose(configs_at)
@@ -86,11 +116,6 @@ def sweep(
             if axes or overrides or only or task[1] > 1:
                 raise UserError(f"{experiment.name} trains nothing, so it takes no --config, --grid, --only or --task.")
             return _simulate(experiment, workdir, dry_run)
-
-        from compart_jax.analysis import checking, deciding
-        from compart_jax.sweeps import listing, planning, running, stacks, superseding
-        from compart_jax.sweeps import workers as pool
-        from compart_jax.training import workdir as run_folder
 
         with hosts.together(), storage.explained(workdir):
             folder = run_folder.locate(workdir)
@@ -159,17 +184,12 @@ def _at_scale(experiment: str | os.PathLike[str] | Experiment, default_scale: st
     return dataclasses.replace(experiment, name=experiment.name or "grid", scale=experiment.scale or default_scale)
 
 
-def _simulate(experiment: Experiment, workdir: storage.PathLike, dry_run: bool) -> "pd.DataFrame":
-    import pandas as pd
-
-    from compart_jax.distributed import hosts
-    from compart_jax.sweeps import simulating
-
+def _simulate(experiment: Experiment, workdir: storage.PathLike, dry_run: bool) -> list[dict[str, Any]]:
     log.info(
         f"{experiment.name}: {len(experiment.simulations)} settings, {experiment.simulated_runs} simulated runs of each"
     )
     if dry_run:
-        return pd.DataFrame(map(dataclasses.asdict, experiment.simulations))
+        return list(map(dataclasses.asdict, experiment.simulations))
     folder = storage.as_path(workdir)
     with storage.explained(workdir):
         _check_folder(folder)
@@ -177,7 +197,7 @@ def _simulate(experiment: Experiment, workdir: storage.PathLike, dry_run: bool) 
             columns="key"
         )
     log.info(table.round(2).to_string(index=False))
-    return table.assign(state=sweep_folder.FINISHED)
+    return table.assign(state=sweep_folder.FINISHED).to_dict("records")
 
 
 def _names(only: str | Sequence[str]) -> Sequence[str]:
@@ -200,14 +220,13 @@ def _seeds(seeds: int | Sequence[int], axis: Sequence[Any] | None, first: int) -
 
 def _first_seeds(experiment: Experiment, seeds: int | Sequence[int], most: int, is_split: bool) -> int:
     """How many every condition gets before any claim is looked at."""
-    from compart_jax.analysis.deciding import FEWEST_SEEDS, MOST_SEEDS
-
     if not experiment.claims:
         raise UserError(f"--until_decided has nothing to decide: {experiment.name} has no claims. Use --seeds.")
     if is_split or isinstance(seeds, Iterable):
         raise UserError("--until_decided chooses the seeds from all results, so it takes no --task or --grid.seed.")
-    if not isinstance(most, int) or not (first := max(seeds, FEWEST_SEEDS)) <= most <= MOST_SEEDS:
-        raise UserError(f"--until_decided must be from {max(seeds, FEWEST_SEEDS)} to {MOST_SEEDS:,} seeds, not {most}.")
+    first = max(seeds, deciding.FEWEST_SEEDS)
+    if not isinstance(most, int) or not first <= most <= deciding.MOST_SEEDS:
+        raise UserError(f"--until_decided must be from {first} to {deciding.MOST_SEEDS:,} seeds, not {most}.")
     return first
 
 
@@ -274,7 +293,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags, axes = _split_axes(flags)
     arguments = parser.parse_args(flags)
 
-    runs = sweep(
+    runs = _sweep(
         arguments.experiment if arguments.config is None else _ad_hoc(arguments.config),
         arguments.workdir,
         seeds=arguments.seeds,
@@ -287,7 +306,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         until_decided=arguments.until_decided,
         dry_run=arguments.dry_run,
     )
-    if not arguments.dry_run and (failed := int((runs.state == sweep_folder.FAILED).sum())):
+    if not arguments.dry_run and (failed := sum(run["state"] == sweep_folder.FAILED for run in runs)):
         raise ReportedError(f"{failed} of {len(runs)} runs failed. The same command tries them again.")
 
 

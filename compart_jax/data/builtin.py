@@ -8,13 +8,17 @@ import sysconfig
 from collections.abc import Iterator
 
 import filelock
-import joblib
+from etils import epy
 
 from compart_jax.errors import UserError
 from compart_jax.io import screen, shards, storage
 from compart_jax.text import bpe
 from compart_jax.text.readers.reading import Input, Items, Reading
-from compart_jax.text.writer import hashing, pipeline
+
+with epy.lazy_imports():  # Only the first use needs them.
+    import joblib
+
+    from compart_jax.text.writer import hashing, pipeline
 
 # Raise it when the same library would give other tokens, so that no cache is stale.
 _RECIPE_VERSION = 1

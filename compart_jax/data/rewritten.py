@@ -7,9 +7,9 @@ import pathlib
 from collections.abc import Callable, Iterator
 
 import filelock
-import joblib
 import numpy as np
 import tqdm
+from etils import epy
 
 from compart_jax.data.corpus import Corpus, open_corpus
 from compart_jax.data.stream import TokenStream
@@ -18,6 +18,9 @@ from compart_jax.io import shards, storage
 from compart_jax.languages import rewriting
 from compart_jax.text.tokenizers import ByteTokenizer, Tokenizer
 from compart_jax.text.writer import hashing
+
+with epy.lazy_imports():  # Only the first use needs it.
+    import joblib
 
 # Raise it when the same recipe would give other tokens, as when a word is defined anew, so that no cache is stale.
 _RECIPE_VERSION = 2

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
 
 from compart_jax import draws
 from compart_jax.languages.matching import discount_hubs, mutual_best, standardized, unit
@@ -41,10 +41,10 @@ class _Half:
         """The rank `size` stands for every id that is not matched."""
         counts = np.bincount(ranks_NxL.ravel(), minlength=size + 1)[:size]
         self.log_frequencies = np.log((counts + 1) / max(1, ranks_NxL.size)).astype(np.float32)
-        self.neighbours: list[sparse.csr_array] = []  # Roots of the counts, for each distance and direction.
+        self.neighbours: list[scipy.sparse.csr_array] = []  # Roots of the counts, for each distance and direction.
         for distance in _DISTANCES:
             first, second = ranks_NxL[:, :-distance].ravel(), ranks_NxL[:, distance:].ravel()
-            pairs = sparse.csr_array((np.ones(len(first), np.float32), (first, second)), (size + 1, size + 1))
+            pairs = scipy.sparse.csr_array((np.ones(len(first), np.float32), (first, second)), (size + 1, size + 1))
             roots = pairs[:size, :size].sqrt()
             self.neighbours += [roots, roots.T.tocsr()]
 
@@ -52,7 +52,7 @@ class _Half:
         """Unit vectors of how often these ids stand beside each anchor, an id whose partner is known."""
         size, indices = len(self.log_frequencies), np.arange(len(anchors))
         signs = np.where(draws.uniform(0, "profile signs", indices) < 0.5, -1, 1).astype(np.float32)
-        hashing = sparse.csr_array((signs, (anchors, indices % _WIDTH)), (size, min(_WIDTH, len(anchors))))
+        hashing = scipy.sparse.csr_array((signs, (anchors, indices % _WIDTH)), (size, min(_WIDTH, len(anchors))))
         parts = []
         for roots in self.neighbours:
             usual = unit((roots[anchors] @ hashing).toarray()).mean(0)
@@ -104,7 +104,7 @@ def _start_blind(half: _Half, other: _Half, size: int) -> np.ndarray:
 
     def assign(first: np.ndarray, second: np.ndarray, penalty: float) -> np.ndarray:
         cosines = (first @ second.swapaxes(1, 2)).mean(0)
-        return optimize.linear_sum_assignment(discount_hubs(cosines - penalty * distances), maximize=True)[1]
+        return scipy.optimize.linear_sum_assignment(discount_hubs(cosines - penalty * distances), maximize=True)[1]
 
     partners = assign(standardized(np.sort(own_4xNxN)), standardized(np.sort(others_4xNxN)), _FIRST_PENALTY)
     earlier: list[bytes] = []

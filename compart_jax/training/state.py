@@ -1,18 +1,20 @@
 """All that a run carries from one step to the next, and how it lies on the mesh."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import optax
 from jax.sharding import Mesh
 
 from compart_jax.distributed import sharding
 from compart_jax.model import Params
 
+if TYPE_CHECKING:
+    import optax
+
 
 class State(NamedTuple):
     params: Params  # The model's, and under "interventions" those of each that has its own.
-    adam: optax.ScaleByAdamState
+    adam: "optax.ScaleByAdamState"
     own_states: dict[str, Any]  # By intervention, as are the states of their Optax transformations.
     optax_states: dict[str, Any]
 

@@ -6,7 +6,7 @@ import os
 import pathlib
 import platform
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 from etils import epath
@@ -21,7 +21,9 @@ from compart_jax.hooks import Intervention
 from compart_jax.io import records, storage
 from compart_jax.model import precision
 from compart_jax.setting import Setting
-from compart_jax.training.step import Step
+
+if TYPE_CHECKING:
+    from compart_jax.training.step import Step
 
 _PLUGINS = "plugins"
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "sentencepiece", "ml-collections")
@@ -31,7 +33,7 @@ def read(folder: epath.Path) -> records.Record | None:
     return records.read_config(folder) if (folder / records.CONFIG).exists() else None
 
 
-def describe(setting: Setting, step: Step, metrics: Collection[str]) -> records.Record:
+def describe(setting: Setting, step: "Step", metrics: Collection[str]) -> records.Record:
     """What `config.json` holds beside the config and its inputs."""
     config, catalog = setting.config, registry.catalog(setting.config)
     flat = flatten(config)

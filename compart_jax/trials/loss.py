@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
+from etils import epy
 from jax.sharding import Mesh
 
 from compart_jax.distributed import sharding, stopwatch
@@ -13,6 +13,9 @@ from compart_jax.losses.exact import ExactLoss
 from compart_jax.losses.kernels.interface import Kernel
 from compart_jax.model import Decoder
 from compart_jax.trials import common
+
+with epy.lazy_imports():  # A plan does not need it.
+    import optax
 
 # On one device. The plain loss needs all their logits.
 _MOST_CHECKED_POSITIONS = 1024

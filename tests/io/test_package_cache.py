@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from compart_jax import sweep
 from compart_jax.config import registry
 from compart_jax.io import package_cache
 
@@ -50,5 +51,7 @@ def test_a_misspelt_key_is_refused_without_jax(command, tmp_path):
 
 
 def test_a_dry_run_does_without_what_only_training_needs(tmp_path):
-    status, imported = imports_of("compart_jax.sweep", "--config=c8:toy", "--dry_run", "--workdir=out", cwd=tmp_path)
-    assert status == 0 and "jax" in imported and not imported & {"orbax", "grain", "matplotlib"}
+    sweep.sweep("slowdown:toy", tmp_path, dry_run=True, quiet=True)  # Remembers the measures and the figures.
+    command = "compart_jax.sweep", "--experiment=slowdown:toy", "--dry_run", "--workdir=out"
+    status, imported = imports_of(*command, cwd=tmp_path)
+    assert status == 0 and "jax" in imported and not imported & {"orbax", "grain", "matplotlib", "pandas", "optax"}
