@@ -33,7 +33,8 @@ _MOST_CPU_DEVICES = 8
 _BFLOAT16_CAPABILITY = 8.0
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
-    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    # LLVM's higher levels compile more slowly, and make no step faster.
+    "cpu": {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1},
     "gpu": {
         # For results that repeat bit for bit: no atomic sums, and no kernel chosen by how a timing fell.
         "xla_gpu_deterministic_ops": True,
