@@ -32,9 +32,9 @@ _MOST_CPU_DEVICES = 8
 # Ampere's.
 _BFLOAT16_CAPABILITY = 8.0
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_LLVM_LEVEL = "xla_backend_optimization_level"
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
-    # LLVM's higher levels compile more slowly, and make no step faster.
-    "cpu": {"xla_cpu_prefer_vector_width": 512, "xla_backend_optimization_level": 1},
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
     "gpu": {
         # For results that repeat bit for bit: no atomic sums, and no kernel chosen by how a timing fell.
         "xla_gpu_deterministic_ops": True,
@@ -153,7 +153,10 @@ def memory_bytes() -> int | None:
 
 
 def compiler_options(device: Any) -> dict[str, Any]:
-    return dict(_COMPILER_OPTIONS.get(device.platform, {}))
+    options = dict(_COMPILER_OPTIONS.get(device.platform, {}))
+    if device.platform == "cpu" and _LLVM_LEVEL not in os.environ.get("XLA_FLAGS", ""):
+        options[_LLVM_LEVEL] = 1  # Higher ones compile more slowly, and make no step faster.
+    return options
 
 
 def cuda_capability(device: Any) -> float | None:

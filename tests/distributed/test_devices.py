@@ -144,3 +144,12 @@ def test_only_a_lack_of_device_memory_is_explained_so(message, explained):
     kind, words = (memory.OutOfMemoryError, "mesh.fsdp=8") if explained else (RuntimeError, "RESOURCE")
     with pytest.raises(kind, match=words), memory.explained(config.default().train, False, plain.mesh("data")):
         raise jax.errors.JaxRuntimeError(message)
+
+
+def test_the_user_s_optimization_level_holds(monkeypatch):
+    level, cpu = "xla_backend_optimization_level", jax.devices()[0]
+    monkeypatch.setenv("XLA_FLAGS", f"--{level}=3")
+    assert level not in devices.compiler_options(cpu)
+    monkeypatch.delenv("XLA_FLAGS")
+    assert jax.jit(jnp.negative, compiler_options=(options := devices.compiler_options(cpu)))(1) == -1
+    assert options[level] == 1
