@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
-from compart_jax.analysis import labels, relations
+from compart_jax.analysis import checking, labels, relations
 from compart_jax.analysis.runs import Condition
 from compart_jax.config.catalog import Catalog
 from compart_jax.config.spec import Measure
@@ -177,8 +177,6 @@ class Results:
 
     def presented_as(self, file: str | os.PathLike[str]) -> "Results":
         """With the figures, styles and claims that an experiment's file has now, in place of those that were stored."""
-        from compart_jax.analysis import checking
-
         designs = dict(self.designs)
         stem = pathlib.PurePath(files.split_scale(os.fspath(file))[0]).stem
         namesakes = [name for name in designs if name.rpartition(":")[0] == stem]
